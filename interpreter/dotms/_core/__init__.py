@@ -1,0 +1,1 @@
+"""The C core. Its extension modules are absent if the install found no compiler."""

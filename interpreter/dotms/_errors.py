@@ -1,0 +1,29 @@
+"""The exceptions that dotms raises."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dotms._shapes import Shapes
+
+
+class Error(Exception):
+    """Any failure of dotms."""
+
+    partial: "Shapes | None" = None
+    """When `Model.infer_shapes` fails: all that it inferred before the failing node."""
+
+
+class InvalidModelError(Error):
+    """The file is not a well-formed model, or one of its nodes breaks its operator's rules."""
+
+
+class UnsupportedError(Error):
+    """The model is well formed, but needs something that dotms cannot run."""
+
+
+class InputError(Error):
+    """The caller's arrays or arguments do not suit the model."""
+
+
+class LimitError(Error):
+    """The work would exceed a limit on memory, time or call depth."""

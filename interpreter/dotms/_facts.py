@@ -1,0 +1,144 @@
+"""What inference knows about a value before it is computed."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from dotms._dims import Dim, Expression, Shape, Undetermined, product, shape_text, unknown_shape
+from dotms._dtypes import Array, DType, dtype_name
+from dotms._errors import InvalidModelError
+from dotms._tensor_list import TensorList
+from dotms._values import Closure, Value
+
+SMALL = 128
+"""Inference follows the values of tensors with at most this many elements."""
+
+
+@dataclass(slots=True, eq=False)
+class Fact:
+    """A tensor of known dtype and rank. Never changed once made (freezing it would slow planning)."""
+
+    dtype: DType
+    shape: Shape
+    value: Array | None = None
+    symbols: Array | None = None
+    """Instead of `value`, for an integer tensor made of dimensions: an object array of `Dim`."""
+
+    @classmethod
+    def of_dims(cls, dtype: DType, dims: Array) -> "Fact":
+        """An integer tensor whose elements are the `Dim`s of an object array."""
+        if any(isinstance(dim, Expression) for dim in dims.flat):
+            return cls(dtype, dims.shape, symbols=dims)
+        wrapped = np.array([int(dim) % 2**64 for dim in dims.flat], np.uint64)
+        return cls(dtype, dims.shape, wrapped.astype(dtype).reshape(dims.shape))
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Dim:
+        return product(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return Expression not in map(type, self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape as plain numbers."""
+        if not self.is_static:
+            raise Undetermined
+        return cast(tuple[int, ...], self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.sizes) * self.dtype.itemsize
+
+    def like(self, *, dtype: DType | None = None, shape: Shape | None = None) -> "Fact":
+        """The same dtype and shape, except as given, with no value."""
+        return Fact(self.dtype if dtype is None else dtype, self.shape if shape is None else shape)
+
+    def array(self) -> Array:
+        if self.value is None:
+            raise Undetermined
+        return self.value
+
+    def ints(self) -> tuple[int, ...]:
+        """The elements, flattened, as Python integers."""
+        return ints(self.array())
+
+    def dims(self) -> Shape:
+        """The elements, flattened, as dimensions: numbers, expressions or unknowns."""
+        if self.value is not None:
+            return self.ints()
+        if self.symbols is not None:
+            return tuple(self.symbols.flat)
+        if (count := math.prod(self.sizes)) > SMALL:
+            raise Undetermined
+        return unknown_shape(count)
+
+    def dim(self, role: str) -> Dim:
+        """The one element, as a dimension. `role` names the input in the error."""
+        if self.is_static and self.size != 1:
+            raise InvalidModelError(f"{role} must have one element, not shape {shape_text(self.shape)}")
+        return self.dims()[0]
+
+    def integer(self, role: str) -> int:
+        """The one element, as a Python integer."""
+        return int(self.dim(role))
+
+    def __str__(self) -> str:
+        return f"{dtype_name(self.dtype)}{shape_text(self.shape)}"
+
+
+@dataclass(frozen=True, slots=True)
+class ListFact:
+    """A tensor list. `element_shape` holds for every slot that is set; None is an unknown dtype or rank."""
+
+    dtype: DType | None
+    element_shape: Shape | None
+    length: Dim
+
+    def __str__(self) -> str:
+        shape = "[...]" if self.element_shape is None else shape_text(self.element_shape)
+        return f"list{shape_text([self.length])} of {dtype_name(self.dtype)}{shape}"
+
+
+@dataclass(frozen=True, slots=True)
+class ClosureFact:
+    """One of some subgraphs, each with the facts of its arguments. No options means any closure."""
+
+    options: tuple[tuple[int, tuple["AnyFact", ...]], ...] = ()
+
+    def __str__(self) -> str:
+        return "closure"
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """A value whose rank, or even whose kind, is not known."""
+
+    def __str__(self) -> str:
+        return "unknown"
+
+
+AnyFact: TypeAlias = Fact | ListFact | ClosureFact | Opaque
+
+
+def fact_of(value: Value) -> AnyFact:
+    if isinstance(value, TensorList):
+        return ListFact(value.dtype, None, value.length)
+    if isinstance(value, Closure):
+        return ClosureFact()
+    return Fact(value.dtype, value.shape, value)
+
+
+def ints(array: Array) -> tuple[int, ...]:
+    """The elements of an index, axis or shape tensor, flattened, as Python integers."""
+    if array.dtype.kind not in "iub" and not (array.dtype.kind == "f" and np.isfinite(array).all()):
+        raise InvalidModelError(f"expected whole numbers, got {dtype_name(array.dtype)} values that are not")
+    elements: list[Any] = array.ravel().tolist()
+    return tuple(map(int, elements))

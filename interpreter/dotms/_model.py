@@ -1,0 +1,110 @@
+"""A loaded model, and what can be known about it without running it."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from dotms._dims import unknown
+from dotms._errors import Error, InputError, InvalidModelError
+from dotms._facts import AnyFact, Fact, Opaque
+from dotms._graph import Graph
+from dotms._infer.graph import Inference
+from dotms._infer.inputs import infer_for_display, input_facts
+from dotms._infer.node import facts_of
+from dotms._inputs import blame_shapes, check_shape, position_of
+from dotms._populate import populate
+from dotms._prepare import prepare
+from dotms._prepare.order import is_tail_call
+from dotms._read.file import ModelSource, read_file
+from dotms._shapes import NodeShapes, Shapes, TensorInfo, describe
+from dotms._tensor import Tensor
+
+
+def load(source: ModelSource) -> "Model":
+    """Read a model from a path or from bytes. It loads even if some of its operators cannot run."""
+    return Model(populate(read_file(source)))
+
+
+class Model:
+    """An immutable model, made by `dotms.load`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Graph]]:
+        return Model, (self._graph,)
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._interface[0]
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        """As inferred for the declared inputs; where inference cannot tell, as the file declares them."""
+        return self._interface[1]
+
+    def infer_shapes(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Shapes:
+        """Every node's outputs, for the declared input shapes or those given by name. -1 keeps a size dynamic.
+
+        If a node fails, the error's `partial` holds the nodes before it.
+        """
+        chosen = [tensor.dims for tensor in self._graph.inputs]
+        for name, shape in (shapes or {}).items():
+            position = position_of(name, self._graph.inputs)
+            chosen[position] = _as_shape(name, shape)
+            check_shape(self._graph.inputs[position], chosen[position])
+        inputs, inference = infer_for_display(self._prepared, chosen)
+        report = self._report(inputs, inference)
+        if error := inference.error:
+            if isinstance(error, InvalidModelError):
+                error = blame_shapes(error, self._graph.inputs, chosen)
+            error.partial = report
+            raise error
+        return report
+
+    @cached_property
+    def _prepared(self) -> Graph:
+        return prepare(self._graph)
+
+    @cached_property
+    def _interface(self) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
+        graph = self._graph
+        declared = [tensor.dims for tensor in graph.inputs]
+        try:
+            inputs, inference = infer_for_display(self._prepared, declared)
+            inferred = inference.outputs
+        except Error:  # A graph that cannot be prepared still has an interface to show.
+            inputs, inferred = input_facts(graph.inputs, declared), [Opaque()] * len(graph.outputs)
+        outputs = [_declared(t) if isinstance(f, Opaque) else f for t, f in zip(graph.outputs, inferred, strict=True)]
+        return tuple(map(describe, graph.inputs, inputs)), tuple(map(describe, graph.outputs, outputs))
+
+    def _report(self, inputs: Sequence[Fact], inference: Inference) -> Shapes:
+        nodes = []
+        for index, (subgraph, known) in enumerate(zip(self._prepared.subgraphs, inference.facts, strict=True)):
+            for node in subgraph.nodes:
+                if not all(tensor in known or tensor.value is not None for tensor in node.inputs + node.outputs):
+                    break
+                results = () if is_tail_call(node) else node.outputs  # A tail call's output is a dummy.
+                ends = (tuple(map(describe, tensors, facts_of(tensors, known))) for tensors in (node.inputs, results))
+                nodes.append(NodeShapes(node.name, node.op.name, next(ends), next(ends), index))
+        return Shapes(
+            tuple(nodes),
+            tuple(map(describe, self._graph.inputs, inputs)),
+            tuple(map(describe, self._graph.outputs, inference.outputs)),
+        )
+
+
+def _declared(tensor: Tensor) -> AnyFact:
+    if tensor.dtype is None or not tensor.dims:
+        return Opaque()
+    return Fact(tensor.dtype, tuple(size if size >= 0 else unknown() for size in tensor.dims))
+
+
+def _as_shape(name: str, shape: Sequence[int]) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape))
+    except TypeError:
+        raise InputError(f"the shape of input {name!r} must be a sequence of integers, not {shape!r}") from None
+    if min(sizes, default=0) < -1:
+        raise InputError(f"the shape of input {name!r} has a negative size: {list(sizes)}")
+    return sizes

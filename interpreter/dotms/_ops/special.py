@@ -1,0 +1,39 @@
+"""Operators that dotms itself puts into graphs."""
+
+from typing import Any, NoReturn
+
+from dotms._errors import UnsupportedError
+from dotms._facts import AnyFact
+from dotms._ops.base import Operator
+from dotms._ops.registry import parameters
+
+
+@parameters
+class Unsupported(Operator):
+    """Stands for a primitive that cannot run, so that its model still loads."""
+
+    primitive: str
+    reason: str
+
+    takes_any_value = True
+    is_pure = False
+
+    @property
+    def name(self) -> str:
+        return self.primitive
+
+    def infer(self, *inputs: Any) -> NoReturn:
+        raise UnsupportedError(self.reason)
+
+
+@parameters
+class Observe(Operator):
+    """Shows its input to the run's observer. Being a reader, it keeps passes from fusing that tensor away."""
+
+    key: int
+
+    takes_any_value = True
+    is_pure = False
+
+    def infer(self, value: AnyFact) -> tuple[()]:
+        return ()

@@ -1,0 +1,1 @@
+"""Stage 1, read: bytes to checked records and decoded tensors."""

@@ -1,0 +1,79 @@
+"""Read a whole model file."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from dotms._errors import InvalidModelError, UnsupportedError
+from dotms._origin import Origin
+from dotms._read.identify import declared_schema, identify
+from dotms._read.records import Record, decode
+from dotms._read.tensors import read_tensors
+from dotms._tensor import Tensor
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+_LARGEST_FILE = 2**31  # FlatBuffers offsets reach no further.
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A decoded file in which every index is in range."""
+
+    origin: Origin
+    root: Record
+    tensors: list[Tensor]
+
+
+def read_file(source: ModelSource) -> File:
+    if isinstance(source, bytes | bytearray | memoryview):
+        buffer, folder = memoryview(bytes(source)), None
+    else:
+        buffer, folder = _read_bytes(Path(source)), Path(source).absolute().parent
+    schema = identify(buffer)
+    root = decode(buffer, schema)
+    if root.fields.get("obfuscate") or any(_is_decoy(node) for node in root.nodes):
+        raise UnsupportedError("the file is obfuscated; only its vendor's closed library can restore it")
+    _check_indices(root)
+    has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
+    origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
+    return File(origin, root, read_tensors(root, origin, folder))
+
+
+def _read_bytes(path: Path) -> memoryview:
+    """Read rather than map: replacing a mapped file would change a running model, or crash the process."""
+    try:
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if size > _LARGEST_FILE:
+                raise InvalidModelError(f"the file has {size:,} bytes, and a .ms file holds at most 2 GiB")
+            if not size:  # A pipe has no size.
+                return memoryview(stream.read(_LARGEST_FILE))
+            content = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which makes this read faster.
+            return content[: stream.readinto(content)].toreadonly()
+    except (OSError, ValueError) as error:
+        raise InvalidModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from None
+
+
+def _is_decoy(node: Record) -> bool:
+    return bool(node.primitive and node.primitive.value and node.primitive.value.table == "GenOP")
+
+
+def _check_indices(root: Record) -> None:
+    def check(owner: str, kind: str, count: int, *vectors: np.ndarray) -> None:
+        highest = max((max(vector.tolist(), default=-1) for vector in vectors), default=-1)
+        if highest >= count:
+            raise InvalidModelError(f"{owner} refers to {kind} {highest}, but the file has only {count}")
+
+    tensors = len(root.all_tensors)
+    check("the model", "tensor", tensors, root.input_index, root.output_index)
+    for node in root.nodes:
+        check(f"node {node.name!r}", "tensor", tensors, node.input_index, node.output_index)
+    for index, subgraph in enumerate(root.sub_graph):
+        check(f"subgraph {index}", "tensor", tensors, subgraph.input_indices, subgraph.output_indices)
+        check(f"subgraph {index}", "node", len(root.nodes), subgraph.node_indices)
+    if not len(root.output_index):
+        raise InvalidModelError("the model has no outputs")

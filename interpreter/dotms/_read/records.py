@@ -1,0 +1,152 @@
+"""Turn FlatBuffer tables into plain records, through the generated readers, checking every offset."""
+
+import functools
+import importlib
+import re
+import struct
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from flatbuffers.table import Table
+
+from dotms._errors import InvalidModelError
+from dotms._origin import Schema
+
+
+class Record:
+    """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
+
+    A vector of numbers is an array and a vector of tables a list; an absent one is empty.
+    """
+
+    def __init__(self, table: str, /, **fields: Any) -> None:
+        self.table = table
+        self.fields = fields
+        self.absent: frozenset[str] = frozenset()  # Of a primitive: the fields that took their default.
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["fields"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __repr__(self) -> str:
+        return f"Record({self.table!r}, **{self.fields})"
+
+
+class Field(NamedTuple):
+    name: str
+    accessor: str  # The stem of the generated methods' names.
+    kind: Literal["single", "numbers", "tables"]
+
+
+def generated(schema: Schema, name: str) -> ModuleType:
+    return importlib.import_module(f"dotms_schema.{schema}.{name}")
+
+
+@functools.cache
+def fields_of(reader: type) -> tuple[Field, ...]:
+    """A generated reader's fields, in slot order."""
+    methods = [name for name, member in vars(reader).items() if callable(member) and name != "Init"]
+    vectors = {name.removesuffix("IsNone") for name in methods if name.endswith("IsNone")}
+    helpers = {vector + suffix for vector in vectors for suffix in ("AsNumpy", "Length", "IsNone")}
+    return tuple(
+        Field(_snake_case(name), name, "numbers" if f"{name}AsNumpy" in methods else "tables")
+        if name in vectors
+        else Field(_snake_case(name), name, "single")
+        for name in methods
+        if name not in helpers
+    )
+
+
+@functools.cache
+def primitive_names(schema: Schema) -> dict[int, str]:
+    members = vars(generated(schema, "PrimitiveType").PrimitiveType)
+    return {ordinal: name for name, ordinal in members.items() if isinstance(ordinal, int) and ordinal}
+
+
+def decode(buffer: memoryview, schema: Schema) -> Record:
+    """The file's MetaGraph. A node's `primitive.value` is None if its ordinal is unknown."""
+    try:
+        return _Decoder(buffer, schema).record(generated(schema, "MetaGraph").MetaGraph.GetRootAs(buffer))
+    except (struct.error, TypeError, ValueError):  # What the readers raise for an offset outside the buffer.
+        raise InvalidModelError(
+            f"the file is truncated or damaged: it refers to data outside its {len(buffer):,} bytes"
+        ) from None
+
+
+class _Table(Table):  # type: ignore[misc]
+    __slots__ = ()
+
+    def String(self, offset: int) -> Any:
+        """The library's version would silently cut a string that passes the end of the file."""
+        start = self.Indirect(offset)
+        (length,) = struct.unpack_from("<I", self.Bytes, start)
+        return np.frombuffer(self.Bytes, np.uint8, length + 1, start + 4)[:-1].data
+
+
+class _Decoder:
+    def __init__(self, buffer: memoryview, schema: Schema) -> None:
+        self._buffer, self._schema = buffer, schema
+        # Offsets may share a target, so a small file could describe a huge model. Honest ones stay far below these.
+        self._tables_left = len(buffer) // 8 + 1024
+        self._bytes_left = 4 * len(buffer) + 2**16
+
+    def record(self, reader: Any) -> Record:
+        self._spend(tables=1)
+        reader._tab = _Table(self._buffer, reader._tab.Pos)
+        table: type = type(reader)
+        record = Record(table.__name__)
+        for name, accessor, kind in fields_of(table):
+            if kind == "single":
+                value = self._single(getattr(reader, accessor)(), record)
+            elif kind == "numbers":
+                value = self._numbers(getattr(reader, f"{accessor}AsNumpy")())
+            else:
+                value = self._tables(getattr(reader, accessor), getattr(reader, f"{accessor}Length")())
+            record.fields[name] = value
+        return record
+
+    def _single(self, value: Any, owner: Record) -> Any:
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, memoryview):
+            self._spend(size=len(value))
+            return str(value, errors="replace")
+        return self._primitive(owner.value_type, value) if isinstance(value, Table) else self.record(value)
+
+    def _numbers(self, vector: Any) -> Any:
+        if isinstance(vector, int):  # The readers' sign for an absent vector.
+            return _NO_NUMBERS
+        self._spend(size=vector.nbytes)
+        return vector
+
+    def _tables(self, element: Callable[[int], Any], count: int) -> list[Record]:
+        if count:
+            element(count - 1)  # A wild count fails here, at once.
+        return [self.record(element(index)) for index in range(count)]
+
+    def _primitive(self, ordinal: int, table: Any) -> Record | None:
+        if (name := primitive_names(self._schema).get(ordinal)) is None:
+            return None
+        reader = getattr(generated(self._schema, name), name)()
+        reader.Init(self._buffer, table.Pos)
+        record = self.record(reader)
+        record.absent = frozenset(field for slot, field in enumerate(record.fields) if not table.Offset(4 + 2 * slot))
+        return record
+
+    def _spend(self, *, tables: int = 0, size: int = 0) -> None:
+        self._tables_left -= tables
+        self._bytes_left -= size
+        if self._tables_left < 0 or self._bytes_left < 0:
+            raise InvalidModelError("the file is damaged: its tables refer to far more data than it holds")
+
+
+_NO_NUMBERS = np.frombuffer(b"", np.uint8)
+
+
+def _snake_case(accessor: str) -> str:
+    name = re.sub(r"(?<!^)(?=[A-Z])", "_", accessor).lower()
+    return "global_" if name == "global" else name

@@ -1,0 +1,37 @@
+"""What one call of `Interpreter.run` carries from step to step."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import TypeAlias
+
+from dotms._errors import LimitError
+from dotms._graph import Node
+from dotms._tensor import Tensor
+from dotms._values import Value
+
+Frame: TypeAlias = dict[Tensor, Value]
+"""The values of one invocation of a subgraph."""
+
+Observer: TypeAlias = Callable[[int, Value], None]
+"""Gets the key and the input of each Observe node."""
+
+Recorder: TypeAlias = Callable[[Node, str, float, float], None]
+"""Gets each node that ran, its kernel's name, and its start and end on the monotonic clock."""
+
+
+class RunState:
+    __slots__ = ("deadline", "observer", "recorder", "timeout")
+
+    def __init__(self, timeout: float | None, observer: Observer | None = None, recorder: Recorder | None = None):
+        self.timeout = timeout
+        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self.observer = observer
+        self.recorder = recorder
+
+    def check_time(self) -> None:
+        if self.timeout is not None and time.monotonic() > self.deadline:
+            raise LimitError(f"the run took longer than its timeout of {self.timeout:g} s")
+
+
+Step: TypeAlias = Callable[[Frame, RunState], None]

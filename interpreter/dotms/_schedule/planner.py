@@ -1,0 +1,117 @@
+"""Plan a graph piece by piece, as the shapes become known.
+
+A segment is the longest stretch of a subgraph whose shapes follow from those at its start. It ends at a pivot:
+a Call, or a node whose shapes depend on data. The next segment is looked up by the shapes of the pivot's results.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dotms._cache import BoundedCache
+from dotms._dims import unknown
+from dotms._facts import AnyFact, ClosureFact, Fact, ListFact, Opaque
+from dotms._graph import Graph, Node, Subgraph
+from dotms._infer.node import facts_of, infer_node
+from dotms._ops.control import Call
+from dotms._run_state import Step
+from dotms._schedule.steps import Backend, Job, build_steps
+from dotms._tensor import Tensor
+from dotms._tensor_list import TensorList
+from dotms._values import Value
+
+_MOST_SEGMENTS = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Segment:
+    subgraph: Subgraph
+    constants: dict[Tensor, Value]
+    steps: list[Step]
+    pivot: Node | None  # None at the end of the subgraph.
+    resume_at: int
+    live: dict[Tensor, AnyFact]  # The tensors that are read after the pivot.
+    arena_bytes: int
+
+
+class Planner:
+    def __init__(self, graph: Graph, backend: Backend) -> None:
+        self.graph, self.backend = graph, backend
+        self._last_reads = {subgraph: _last_reads(subgraph) for subgraph in graph.subgraphs}
+        # Room for every pivot, so that a model that has many does not evict its own plans.
+        self._segments = BoundedCache[Hashable, Segment](_MOST_SEGMENTS + sum(1 for _ in graph.nodes) // 2)
+
+    def enter(self, index: int, arguments: Sequence[Value]) -> Segment:
+        """The first segment of a subgraph."""
+        key = (index, *map(_signature, arguments))
+        if (segment := self._segments.get(key)) is None:
+            subgraph = self.graph.subgraphs[index]
+            known = dict(zip(subgraph.inputs, map(_general_fact, arguments), strict=True))
+            segment = self._segments.add(key, self._plan(subgraph, 0, known))
+        return segment
+
+    def resume(self, previous: Segment, results: Sequence[Value]) -> Segment:
+        """The segment after a pivot that gave these results."""
+        key = (previous, *map(_signature, results))
+        if (segment := self._segments.get(key)) is None:
+            assert previous.pivot is not None
+            known = previous.live | dict(zip(previous.pivot.outputs, map(_general_fact, results), strict=True))
+            segment = self._segments.add(key, self._plan(previous.subgraph, previous.resume_at, known))
+        return segment
+
+    def _plan(self, subgraph: Subgraph, start: int, known: dict[Tensor, AnyFact]) -> Segment:
+        jobs: list[Job] = []
+        pivot, end = None, len(subgraph.nodes)
+        for position in range(start, end):
+            node = subgraph.nodes[position]
+            inputs = facts_of(node.inputs, known)
+            outputs = infer_node(node, inputs)
+            if _is_pivot(node, inputs, outputs):
+                pivot, end = node, position
+                break
+            known.update(zip(node.outputs, outputs, strict=True))
+            if not node.op.is_pure or not all(map(_has_value, outputs)):
+                jobs.append(Job(node, inputs, outputs, position))
+        last_reads = self._last_reads[subgraph]
+        steps, python_reads, arena_bytes = build_steps(jobs, last_reads, self.backend)
+        constants: dict[Tensor, Value] = {}
+        for tensor in (*python_reads, *(pivot.inputs if pivot else subgraph.outputs)):
+            fact = known.get(tensor)
+            if (value := fact.value if isinstance(fact, Fact) else tensor.value) is not None:
+                constants[tensor] = _read_only(value)
+        live = {tensor: fact for tensor, fact in known.items() if last_reads.get(tensor, -1) > end} if pivot else {}
+        return Segment(subgraph, constants, steps, pivot, end + 1, live, arena_bytes)
+
+
+def _last_reads(subgraph: Subgraph) -> dict[Tensor, int]:
+    reads = {tensor: position for position, node in enumerate(subgraph.nodes) for tensor in node.inputs}
+    return reads | dict.fromkeys(subgraph.outputs, len(subgraph.nodes))
+
+
+def _signature(value: Value) -> object:
+    return (value.dtype, value.shape) if type(value) is np.ndarray else type(value)
+
+
+def _general_fact(value: Value) -> AnyFact:
+    """Only what the signature says: the plan must hold for every value that has it."""
+    if isinstance(value, np.ndarray):
+        return Fact(value.dtype, value.shape)
+    return ListFact(None, None, unknown()) if isinstance(value, TensorList) else ClosureFact()
+
+
+def _has_value(fact: AnyFact) -> bool:
+    return isinstance(fact, Fact) and fact.value is not None
+
+
+def _is_pivot(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> bool:
+    if isinstance(node.op, Call) or any(not _has_value(inputs[i]) for i in node.op.value_inputs if i < len(inputs)):
+        return True
+    return any(isinstance(fact, Opaque) or (isinstance(fact, Fact) and not fact.is_static) for fact in outputs)
+
+
+def _read_only(value: Value) -> Value:
+    """Marks a plan's own arrays, so that a run hands out copies of them."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    return value

@@ -1,0 +1,74 @@
+"""The public description of tensors and of a model's inferred shapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, overload
+
+from dotms._dims import display
+from dotms._dtypes import DType
+from dotms._facts import AnyFact, ClosureFact, Fact, ListFact
+from dotms._quantization import Quantization
+from dotms._tensor import Layout, Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """A dimension is a number, an expression such as `"2*length"`, or None if unknown.
+
+    For a list, `dtype` and `shape` are its elements'. A `shape` of None is an unknown rank.
+    """
+
+    name: str
+    dtype: DType | None
+    shape: tuple[int | str | None, ...] | None
+    quantization: Quantization | None = None
+    layout: Literal["NHWC", "NCHW"] | None = None
+    """The file's label on a rank-4 tensor. It is only a label, and some converters set it carelessly."""
+    kind: Literal["tensor", "list", "closure"] = "tensor"
+    length: int | str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NodeShapes:
+    name: str
+    op: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    subgraph: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Shapes(Sequence[NodeShapes]):
+    """The result of `Model.infer_shapes`: a sequence of the nodes, in running order."""
+
+    nodes: tuple[NodeShapes, ...]
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+    @overload
+    def __getitem__(self, index: int) -> NodeShapes: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[NodeShapes]: ...
+    def __getitem__(self, index: int | slice) -> NodeShapes | Sequence[NodeShapes]:
+        return self.nodes[index]
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+
+_LAYOUT_NAMES: dict[int, Literal["NHWC", "NCHW"]] = {Layout.NHWC: "NHWC", Layout.NCHW: "NCHW"}
+
+
+def describe(tensor: Tensor, fact: AnyFact) -> TensorInfo:
+    match fact:
+        case Fact():
+            quantization = tensor.quantization if fact.dtype.kind in "iu" else None
+            layout = _LAYOUT_NAMES.get(tensor.layout) if fact.rank == 4 else None
+            return TensorInfo(tensor.name, fact.dtype, tuple(map(display, fact.shape)), quantization, layout)
+        case ListFact():
+            shape = None if fact.element_shape is None else tuple(map(display, fact.element_shape))
+            return TensorInfo(tensor.name, fact.dtype, shape, kind="list", length=display(fact.length))
+        case ClosureFact():
+            return TensorInfo(tensor.name, None, None, kind="closure")
+        case _:
+            return TensorInfo(tensor.name, tensor.dtype, None, kind="list" if tensor.is_list else "tensor")

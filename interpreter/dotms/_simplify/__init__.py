@@ -1,0 +1,1 @@
+"""Stage 5, simplify: portable passes, once per model."""
