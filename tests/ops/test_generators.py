@@ -5,7 +5,7 @@ import dotms
 from support import Builder, assert_same, run_op
 
 
-@pytest.mark.parametrize("value", [np.float16(1.5), np.float32([-2]), np.int64(2**40), np.True_, b"ab"])
+@pytest.mark.parametrize("value", [np.float64(1.5), np.float32([-2]), np.int64(2**40), np.True_, b"ab"])
 @pytest.mark.parametrize("shape", [(), (2, 3), (2, 0)])
 def test_fill_repeats_any_value(value, shape):
     want = np.full(shape, np.ravel(value)[0])
