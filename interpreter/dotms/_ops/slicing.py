@@ -1,0 +1,105 @@
+"""Operators whose output is a strided window of their input."""
+
+from collections.abc import Sequence
+
+from dotms._dims import Dim, is_negative, is_nonnegative, unknown
+from dotms._dtypes import Array
+from dotms._errors import InvalidModelError
+from dotms._facts import Fact, ints
+from dotms._ops.base import Rearrangement
+from dotms._ops.movement import per_axis, with_fields
+from dotms._ops.registry import Recipe, Source, operator, populates
+from dotms._ops.rules import normalize_axes, normalize_axis, require, require_rank
+
+
+class Slicing(Rearrangement):
+    """An operator whose every output is a view of input 0, made by basic indexing."""
+
+
+def require_inside(start: Dim, size: Dim, dim: Dim, axis: int) -> None:
+    if is_negative(start) or is_negative(size) or is_negative(dim - start - size):
+        raise InvalidModelError(f"the range {start} to {start + size} does not fit axis {axis}, of size {dim}")
+
+
+def window(x: Array, axes: Sequence[int], slices: Sequence[slice | int]) -> Array:
+    """Index some axes and keep the others whole. The result is a view even at rank 0."""
+    index: list[slice | int] = [slice(None)] * x.ndim
+    for axis, chosen in zip(axes, slices, strict=True):
+        index[axis] = chosen
+    return x[(*index, ...)]
+
+
+@operator()
+class SliceFusion(Slicing):
+    """Take `size[i]` elements (-1: all that remain) from `begin[i]` on axis `axes[i]`. Nothing is clamped."""
+
+    axes: tuple[int, ...] = ()
+
+    value_inputs = (1, 2)
+
+    def infer(self, x: Fact, begin: Fact, size: Fact) -> Fact:
+        starts, lengths = per_axis(begin, "begin"), per_axis(size, "size")
+        axes = normalize_axes(self.axes or range(len(starts)), x.rank)
+        require(len(starts) == len(lengths) == len(axes), "begin, size and axes must have one length")
+        shape = list(x.shape)
+        for axis, start, length in zip(axes, starts, lengths, strict=True):
+            if length == -1:
+                length = shape[axis] - start
+            elif not (isinstance(length, int) or is_nonnegative(length) or length in x.shape):
+                length = unknown()  # It may turn out to be -1.
+            require_inside(start, length, shape[axis], axis)
+            shape[axis] = length
+        return x.like(shape=tuple(shape))
+
+    def run(self, x: Array, begin: Array, size: Array) -> Array:
+        spans = zip(ints(begin), ints(size), strict=True)
+        slices = [slice(start, None if length == -1 else start + length) for start, length in spans]
+        return window(x, self.axes or range(begin.size), slices)
+
+
+@operator(v0="Crop")
+class Crop(Slicing):
+    """Cut out the reference's shape, from `offsets` on the axes from `axis` on. One offset serves them all."""
+
+    axis: int = 0
+    offsets: tuple[int, ...] = ()
+
+    def infer(self, x: Fact, reference: Fact) -> Fact:
+        require_rank(reference, x.rank, "the reference")
+        for axis, start in enumerate(self._starts(x.rank)):
+            require_inside(start, reference.shape[axis], x.shape[axis], axis)
+        return x.like(shape=reference.shape)
+
+    def run(self, x: Array, reference: Array) -> Array:
+        spans = zip(self._starts(x.ndim), reference.shape, strict=True)
+        return window(x, range(x.ndim), [slice(start, start + length) for start, length in spans])
+
+    def _starts(self, rank: int) -> tuple[int, ...]:
+        axis = normalize_axis(self.axis, rank)
+        offsets = self.offsets * (rank - axis) if len(self.offsets) == 1 else self.offsets
+        require(axis + len(offsets) <= rank, f"there are {len(offsets)} offsets for {rank - axis} axes")
+        return (0,) * axis + offsets + (0,) * (rank - axis - len(offsets))
+
+
+@operator()
+class ReverseV2(Slicing):
+    """Flip the listed axes."""
+
+    axis: tuple[int, ...] = ()
+
+    def infer(self, x: Fact) -> Fact:
+        normalize_axes(self.axis, x.rank)
+        return x.like()
+
+    def run(self, x: Array) -> Array:
+        return window(x, self.axis, [slice(None, None, -1)] * len(self.axis))
+
+
+@populates("v0", "Slice", SliceFusion)
+def _slice(source: Source) -> Recipe:
+    return with_fields(source.build(SliceFusion), source, source.table.begin, source.table.size)
+
+
+@populates("v0", "Reverse", ReverseV2)
+def _reverse(source: Source) -> Recipe:
+    return Recipe(source.build(ReverseV2), source.inputs[:1])
