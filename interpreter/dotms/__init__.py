@@ -4,6 +4,7 @@ from dotms._errors import Error, InputError, InvalidModelError, LimitError, Unsu
 from dotms._interpreter import Interpreter
 from dotms._model import Model, load
 from dotms._outputs import Outputs
+from dotms._quantization import Quantization
 from dotms._shapes import NodeShapes, Shapes, TensorInfo
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Model",
     "NodeShapes",
     "Outputs",
+    "Quantization",
     "Shapes",
     "TensorInfo",
     "UnsupportedError",

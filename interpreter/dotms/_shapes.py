@@ -62,7 +62,7 @@ _LAYOUT_NAMES: dict[int, Literal["NHWC", "NCHW"]] = {Layout.NHWC: "NHWC", Layout
 def describe(tensor: Tensor, fact: AnyFact) -> TensorInfo:
     match fact:
         case Fact():
-            quantization = tensor.quantization if fact.dtype.kind in "iu" else None
+            quantization = tensor.quantization.public() if tensor.quantization and fact.dtype.kind in "iu" else None
             layout = _LAYOUT_NAMES.get(tensor.layout) if fact.rank == 4 else None
             return TensorInfo(tensor.name, fact.dtype, tuple(map(display, fact.shape)), quantization, layout)
         case ListFact():

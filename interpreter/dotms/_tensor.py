@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from dotms._dtypes import Array, DType
-from dotms._quantization import Quantization
+from dotms._quantization import StoredQuantization
 from dotms._tensor_list import TensorList
 
 
@@ -26,7 +26,7 @@ class Tensor:
     dims: tuple[int, ...] = ()
     value: Array | TensorList | None = None  # Set on constants only. Arrays are read-only.
     layout: int = Layout.NHWC
-    quantization: Quantization | None = None
+    quantization: StoredQuantization | None = None
     is_list: bool = False
 
 

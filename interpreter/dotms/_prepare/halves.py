@@ -6,7 +6,8 @@ import numpy as np
 
 from dotms._dtypes import FLOAT16, FLOAT32, code_of
 from dotms._graph import Graph, Node
-from dotms._tensor import Tensor, constant
+from dotms._prepare.weights import with_value
+from dotms._tensor import Tensor
 
 
 def widen_halves(graph: Graph) -> Graph:
@@ -15,7 +16,8 @@ def widen_halves(graph: Graph) -> Graph:
 
     def widen(tensor: Tensor) -> Tensor:
         if tensor.dtype == FLOAT16 and tensor not in widened and isinstance(tensor.value, np.ndarray):
-            widened[tensor] = replace(constant(tensor.name, tensor.value.astype(FLOAT32)), layout=tensor.layout)
+            with np.errstate(invalid="ignore"):  # A signalling NaN.
+                widened[tensor] = with_value(tensor, tensor.value.astype(FLOAT32))
         return widened.get(tensor, tensor)
 
     subgraphs = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from dotms._errors import InvalidModelError, UnsupportedError
 from dotms._origin import Origin
+from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.identify import declared_schema, identify
 from dotms._read.records import Record, decode
 from dotms._read.tensors import read_tensors
@@ -28,7 +29,8 @@ class File:
     tensors: list[Tensor]
 
 
-def read_file(source: ModelSource) -> File:
+def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File:
+    """`max_memory` bounds what compressed and external constants take in all."""
     if isinstance(source, bytes | bytearray | memoryview):
         buffer, folder = memoryview(bytes(source)), None
     else:
@@ -40,7 +42,7 @@ def read_file(source: ModelSource) -> File:
     _check_indices(root)
     has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
     origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
-    return File(origin, root, read_tensors(root, origin, folder))
+    return File(origin, root, read_tensors(root, origin, folder, max_memory))
 
 
 def _read_bytes(path: Path) -> memoryview:

@@ -13,12 +13,14 @@ from flatbuffers.table import Table
 
 from dotms._errors import InvalidModelError
 from dotms._origin import Schema
+from dotms._read.quant_params import NO_QUANT_PARAMS, gather_quant_params
 
 
 class Record:
     """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
 
     A vector of numbers is an array and a vector of tables a list; an absent one is empty.
+    A tensor's `quant_params` are read as a structured array, and written from that or from a list.
     """
 
     def __init__(self, table: str, /, **fields: Any) -> None:
@@ -104,6 +106,8 @@ class _Decoder:
                 value = self._single(getattr(reader, accessor)(), record)
             elif kind == "numbers":
                 value = self._numbers(getattr(reader, f"{accessor}AsNumpy")())
+            elif name == "quant_params":
+                value = self._quant_params(reader._tab, len(record.fields))
             else:
                 value = self._tables(getattr(reader, accessor), getattr(reader, f"{accessor}Length")())
             record.fields[name] = value
@@ -128,6 +132,13 @@ class _Decoder:
             element(count - 1)  # A wild count fails here, at once.
         return [self.record(element(index)) for index in range(count)]
 
+    def _quant_params(self, tensor: Any, slot: int) -> Any:
+        offset = tensor.Offset(4 + 2 * slot)
+        if not offset or not (count := tensor.VectorLen(offset)):
+            return NO_QUANT_PARAMS
+        self._spend(tables=count)
+        return gather_quant_params(self._buffer, tensor.Vector(offset), count, _defaults(self._schema, "QuantParam"))
+
     def _primitive(self, ordinal: int, table: Any) -> Record | None:
         if (name := primitive_names(self._schema).get(ordinal)) is None:
             return None
@@ -145,6 +156,14 @@ class _Decoder:
 
 
 _NO_NUMBERS = np.frombuffer(b"", np.uint8)
+
+
+@functools.cache
+def _defaults(schema: Schema, table: str) -> dict[str, Any]:
+    """What a table with no fields reads as."""
+    empty = struct.pack("<IHHi", 8, 4, 4, 4)  # The root's offset, a vtable with no slots, and the table.
+    reader = getattr(generated(schema, table), table).GetRootAs(empty)
+    return _Decoder(memoryview(empty), schema).record(reader).fields
 
 
 def _snake_case(accessor: str) -> str:

@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dotms._dtypes import DTYPES, LIST_CODE, STRING, Array, DType, dtype_of
+from dotms._dtypes import DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, dtype_of
 from dotms._errors import Error, InvalidModelError
 from dotms._origin import Origin
+from dotms._read.budget import DEFAULT_MAX_MEMORY, Budget
+from dotms._read.compression import Scheme, scheme_of, unpack
+from dotms._read.external import read_external
 from dotms._read.lists import read_list
+from dotms._read.quantization import read_quantization, with_int8_zero_points
 from dotms._read.records import Record
 from dotms._read.strings import read_strings
 from dotms._tensor import Tensor
@@ -17,36 +21,55 @@ from dotms._tensor_list import TensorList
 MAX_RANK = 32
 
 
-def read_tensors(root: Record, origin: Origin, folder: Path | None) -> list[Tensor]:
+def read_tensors(
+    root: Record, origin: Origin, folder: Path | None, max_memory: int = DEFAULT_MAX_MEMORY
+) -> list[Tensor]:
     """`folder` is where external data lives; a model given as bytes has none."""
     parameters = [root.input_index, *(subgraph.input_indices for subgraph in root.sub_graph)]
     written = [node.output_index for node in root.nodes]
     variables = {index for vector in parameters + written for index in vector.tolist()}
+    shifted = with_int8_zero_points(root) if origin.schema == "v0" else set()
+    budget = Budget(max_memory)
     tensors = []
     for index, record in enumerate(root.all_tensors):
         name = record.name or str(index)  # As the official runtime names them.
+        dims = tuple(record.dims.tolist())
         try:
-            tensors.append(_read_tensor(record, name, index in variables))
+            value = _read_value(record, dims, index in variables, folder, budget)
         except Error as error:
             raise type(error)(f"tensor {name!r}: {error}") from None
+        dtype = DTYPES.get(record.data_type)
+        if isinstance(value, np.ndarray):
+            dtype, value.flags.writeable = value.dtype, False
+        quantization = read_quantization(record, dtype, has_int8_zero_point=index in shifted)
+        tensors.append(Tensor(name, dtype, dims, value, record.format, quantization, record.data_type == LIST_CODE))
     return tensors
 
 
-def _read_tensor(record: Record, name: str, is_variable: bool) -> Tensor:
-    dims = tuple(record.dims.tolist())
+def _read_value(
+    record: Record, dims: tuple[int, ...], is_variable: bool, folder: Path | None, budget: Budget
+) -> Array | TensorList | None:
     if len(dims) > MAX_RANK:
         raise InvalidModelError(f"its rank is {len(dims)}; the limit is {MAX_RANK}")
-    is_list = record.data_type == LIST_CODE
-    value: Array | TensorList | None = None
-    if is_list and not is_variable:  # Computed lists carry a header too, which means nothing.
-        value = read_list(record.data)
-    elif len(record.data) and not is_list:
-        value = _read_elements(record.data, dtype_of(record.data_type), dims)
-    elif not is_variable and (not dims or 0 in dims) and record.data_type in DTYPES:
-        value = np.empty(_checked(dims) or (0,), DTYPES[record.data_type])
-    if isinstance(value, np.ndarray):
-        value.flags.writeable = False
-    return Tensor(name, DTYPES.get(record.data_type), dims, value, record.format, is_list=is_list)
+    data = record.data
+    if record.data_type == LIST_CODE:
+        return None if is_variable else read_list(data)  # Computed lists carry a header too, which means nothing.
+    if is_external := not len(data) and record.fields.get("external_data"):
+        data = read_external(record.external_data, folder, budget)
+    if not len(data):
+        is_empty = not is_variable and (not dims or 0 in dims) and record.data_type in DTYPES
+        return np.empty(_checked(dims) or (0,), DTYPES[record.data_type]) if is_empty else None
+    dtype = dtype_of(record.data_type)
+    if (scheme := scheme_of(record, dtype)) is Scheme.NONE:
+        if is_external and (len(record.quant_params) or len(record.quant_clusters) or dtype == FLOAT16):
+            budget.spend(len(data) // dtype.itemsize * FLOAT32.itemsize)
+        return _read_elements(data, dtype, dims)
+    count = math.prod(_checked(dims))
+    if scheme in (Scheme.BITPACKING, Scheme.HUFFMAN) and count > 8 * len(data):
+        raise InvalidModelError(f"{len(data):,} bytes of {scheme.name} cannot hold {count:,} elements")
+    # Integers will also have a float32 form, which is larger than any temporary of their decoding.
+    budget.spend(count * (FLOAT32.itemsize + (0 if scheme is Scheme.FSE else dtype.itemsize)))
+    return unpack(scheme, record, data, dtype, count, budget).reshape(dims)
 
 
 def _checked(dims: tuple[int, ...]) -> tuple[int, ...]:

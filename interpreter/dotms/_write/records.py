@@ -36,6 +36,10 @@ def _write_value(builder: Any, value: Any, reader: type, field: Field, schema: S
     if field.kind == "numbers":
         return builder.CreateNumpyVector(np.asarray(value, _element_type(reader, field)).ravel())
     if field.kind == "tables":
+        if isinstance(value, np.ndarray):
+            value = [
+                Record("QuantParam", **dict(zip(value.dtype.fields or (), row, strict=True))) for row in value.tolist()
+            ]
         offsets = [_write_table(builder, element, schema) for element in value]
         builder.StartVector(4, len(offsets), 4)
         for offset in reversed(offsets):
