@@ -123,16 +123,9 @@ class Conv2DFusion(Convolution):
     def _accumulate(self, total: Array, images: Array, filters: Array, rows: Axis, columns: Axis) -> None:
         groups, _, _, _, per_group = filters.shape
         if per_group == 1 and groups > 1:
-            return _add_taps(total, images, filters.transpose(2, 3, 0, 4, 1), rows, columns)
-        # One product per kernel row: wide enough to be fast, at a fraction of the memory of whole patches.
-        for row in rows.taps():
-            lines = images[:, row.inputs]
-            patches = np.zeros((*lines.shape[:2], columns.output, groups, columns.kernel, per_group), total.dtype)
-            for column in columns.taps():
-                patches[:, :, column.outputs, :, column.position] = lines[:, :, column.inputs]
-            matrices = filters[:, :, row.position].reshape(groups, -1, columns.kernel * per_group).swapaxes(1, 2)
-            total[:, row.outputs] += _mix(patches.reshape(*patches.shape[:4], matrices.shape[1]), matrices)
-        return None
+            _add_depthwise(total, images, filters, rows, columns)
+        else:
+            _add_products(total, images, filters, rows, columns)
 
     def _scratch_per_pixel(self, x_shape: _Sizes, weight_shape: _Sizes) -> int:
         return 2 * (weight_shape[2] * x_shape[3] + weight_shape[0])
@@ -182,7 +175,7 @@ class Conv2dTransposeFusion(Convolution):
 
     def _accumulate(self, total: Array, images: Array, filters: Array, rows: Axis, columns: Axis) -> None:
         matrices = np.ascontiguousarray(filters.transpose(2, 3, 0, 1, 4))
-        for row, column in itertools.product(rows.reversed().taps(), columns.reversed().taps()):
+        for row, column in itertools.product(rows.reversed().live_taps(), columns.reversed().live_taps()):
             pixels = images[:, row.outputs, column.outputs]
             total[:, row.inputs, column.inputs] += _mix(pixels, matrices[row.position, column.position])
 
@@ -190,12 +183,25 @@ class Conv2dTransposeFusion(Convolution):
         return 2 * int(self._output_channels(x_shape, weight_shape))
 
 
-def _add_taps(total: Array, images: Array, matrices: Array, rows: Axis, columns: Axis) -> None:
-    """Convolve by one shifted multiply-add per tap. `matrices` is [kH, kW, group, C_in, C_out]."""
-    matrices = np.ascontiguousarray(matrices)
-    for row, column in itertools.product(rows.taps(), columns.taps()):
+def _add_depthwise(total: Array, images: Array, filters: Array, rows: Axis, columns: Axis) -> None:
+    """Convolve by one shifted multiply-add per tap."""
+    factors = np.ascontiguousarray(filters[..., 0].transpose(2, 3, 0, 1))
+    for row, column in itertools.product(rows.live_taps(), columns.live_taps()):
         pixels = images[:, row.inputs, column.inputs]
-        total[:, row.outputs, column.outputs] += _mix(pixels, matrices[row.position, column.position])
+        total[:, row.outputs, column.outputs] += pixels * factors[row.position, column.position]
+
+
+def _add_products(total: Array, images: Array, filters: Array, rows: Axis, columns: Axis) -> None:
+    """Convolve by one matrix product per kernel row, which is fast at a fraction of the memory of whole patches."""
+    groups, _, _, _, per_group = filters.shape
+    depth, column_taps = columns.kernel * per_group, columns.live_taps()
+    for row in rows.live_taps():
+        lines = images[:, row.inputs]
+        patches = np.zeros((*lines.shape[:2], columns.output, groups, columns.kernel, per_group), total.dtype)
+        for column in column_taps:
+            patches[:, :, column.outputs, :, column.position] = lines[:, :, column.inputs]
+        matrices = filters[:, :, row.position].reshape(groups, -1, depth).swapaxes(1, 2)
+        total[:, row.outputs] += _mix(patches.reshape(*patches.shape[:4], depth), matrices)
 
 
 def _mix(pixels: Array, matrices: Array) -> Array:

@@ -15,6 +15,7 @@ from dotms._errors import InvalidModelError, UnsupportedError
 from dotms._facts import Fact
 from dotms._ops.base import Operator
 from dotms._ops.epilogue import require_floats, working_dtype
+from dotms._ops.numerics import sigmoid
 from dotms._ops.registry import Source, operator, parameters, populates
 from dotms._ops.rules import FLOATS, INTEGERS, require, require_kind, require_rank, same_dim, same_shape
 
@@ -123,8 +124,8 @@ class LSTM(Recurrent):
         y = np.empty((len(x), *h.shape), dtype)
         for direction, time, from_input in self._steps(x, weights):
             i, o, f, g = np.split(from_input + h[direction] @ weights.recurrent[direction].T, 4, axis=1)
-            cell = _sigmoid(f) * c[direction] + _sigmoid(i) * np.tanh(g)
-            hidden = _sigmoid(o) * np.tanh(cell)
+            cell = sigmoid(f) * c[direction] + sigmoid(i) * np.tanh(g)
+            hidden = sigmoid(o) * np.tanh(cell)
             if weights.projection is not None:
                 hidden = hidden @ weights.projection[direction].T
             y[time, direction] = hidden
@@ -214,7 +215,7 @@ class GRU(Recurrent):
         border = 2 * h.shape[2]
         for direction, time, from_input in self._steps(x, weights):
             state, recurrent = h[direction], weights.recurrent[direction].T
-            update, reset = np.split(_sigmoid(from_input[:, :border] + state @ recurrent[:, :border]), 2, axis=1)
+            update, reset = np.split(sigmoid(from_input[:, :border] + state @ recurrent[:, :border]), 2, axis=1)
             candidate = np.tanh(from_input[:, border:] + (reset * state) @ recurrent[:, border:])
             y[time, direction] = h[direction] = update * state + (1 - update) * candidate
         if lengths is not None and lengths.size:
@@ -237,11 +238,6 @@ def _facts(*arrays: Array) -> list[Fact]:
 def _separate_weights(dtype: DType, *facts: Fact) -> Weights:
     w, r, biases, *projection = (fact.array().astype(dtype, copy=False) for fact in facts)
     return Weights(w, r, biases.reshape(len(w), 2, -1).sum(1), *projection)
-
-
-def _sigmoid(x: Array) -> Array:
-    result: Array = 1 / (1 + np.exp(-x))
-    return result
 
 
 def _zoned_out(old: Array, new: Array, rate: float) -> Array:

@@ -133,7 +133,8 @@ def _scaled(size: Dim, scale: float) -> Dim:
 def _keys_kernel(distance: Array, a: float) -> Array:
     near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
-    return np.where(distance <= 1, near, far)
+    weights: Array = np.where(distance <= 1, near, far)
+    return weights
 
 
 def _blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:

@@ -50,6 +50,10 @@ class Axis(NamedTuple):
             start = first * self.stride + offset
             yield Tap(position, slice(first, first + count), slice(start, start + count * self.stride, self.stride))
 
+    def live_taps(self) -> list[Tap]:
+        """The taps that meet more than padding."""
+        return [tap for tap in self.taps() if tap.outputs.start < tap.outputs.stop]
+
     def reversed(self) -> "Axis":
         """The axis with input and output swapped: a transposed convolution runs an ordinary one backward."""
         return self._replace(size=self.output, output=self.size)
