@@ -1,0 +1,33 @@
+# Every target sets up what it needs in .venv. PYTHON names the interpreter to build it with (3.11 or later).
+PYTHON ?= python3
+BIN := .venv/bin
+
+# An editable install follows changes to Python files by itself, but not to these.
+BUILD_INPUTS := pyproject.toml setup.py $(shell find interpreter -name '*.[ch]')
+
+.PHONY: demo test lint samples schema
+
+demo: .venv/installed-images
+	$(BIN)/dotms run models/digits.ms -i models/seven.png --top 3
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+samples: .venv/installed-samples
+	$(BIN)/python models/make_samples.py
+
+schema:
+	schema/generate.sh
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# The stem is the extra to install.
+.venv/installed-%: $(BUILD_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,7 @@
+"""Turn files and options into the arrays that a model takes."""
+
+from dotms_cli._inputs.arguments import InputFiles
+from dotms_cli._inputs.preparation import Preparation
+from dotms_cli._inputs.reader import InputReader
+
+__all__ = ["InputFiles", "InputReader", "Preparation"]

@@ -1,0 +1,77 @@
+"""Decode a file for a model's inputs, by its extension."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+import dotms
+from dotms_cli._inputs.arrays import read_npy, read_npz
+from dotms_cli._inputs.images import IMAGE_EXTENSIONS, read_image
+from dotms_cli._inputs.preparation import Preparation
+from dotms_cli._inputs.raw import read_raw, read_text
+from dotms_cli._inputs.shapes import expectation, fits, listed, shapes_by_position
+from dotms_cli._tensors import Array, shape_text
+from dotms_cli._terminal import counted
+
+_FORMATS = {".npy": "npy", ".npz": "npz", ".bin": "raw", ".raw": "raw", ".txt": "text"}
+_FORMATS |= dict.fromkeys(IMAGE_EXTENSIONS, "image")
+
+
+class InputReader:
+    """Works on a file's bytes, so that it can run where the file is not."""
+
+    def __init__(self, model: dotms.Model, preparation: Preparation, max_memory: int) -> None:
+        self.preparation = preparation
+        self.max_memory = max_memory
+        self.inputs = list(model.inputs)
+        """As the model declares them, but with the shapes that were asked for."""
+        self._asked = shapes_by_position(preparation.shapes, model.inputs)
+        for position, dims in self._asked.items():
+            shape = tuple(None if size < 0 else size for size in dims)
+            self.inputs[position] = dataclasses.replace(self.inputs[position], shape=shape)
+
+    def accepts(self, filename: str) -> bool:
+        """Whether a file of that kind could be this model's input."""
+        if (kind := _format_of(filename)) == "text":
+            return any(tensor.dtype == object for tensor in self.inputs)
+        return kind is not None
+
+    def read(self, filename: str, content: bytes, free: Sequence[int]) -> dict[int, Array]:
+        """Arrays by input position. A file fills the first of the `free` inputs; an .npz may fill several."""
+        kind = _format_of(filename)
+        if kind == "npz" and (free or not self.inputs):
+            arrays = read_npz(content, [tensor.name for tensor in self.inputs], free)
+        elif free:
+            arrays = {free[0]: self._read_one(kind, content, self.inputs[free[0]])}
+        else:
+            raise dotms.InputError(f"no input is left for it: the model takes {counted(len(self.inputs), 'input')}")
+        for position, array in arrays.items():
+            if position in self._asked and not fits(array.shape, self._asked[position]):
+                asked = shape_text(self._asked[position])
+                raise dotms.InputError(f"it has shape {shape_text(array.shape)}, but --shape asks for {asked}")
+        return arrays
+
+    def in_order(self, arrays: Mapping[int, Array]) -> list[Array]:
+        if missing := [tensor for position, tensor in enumerate(self.inputs) if position not in arrays]:
+            names = listed(tensor.name for tensor in missing)
+            raise dotms.InputError(f"nothing was given for {names}: {'; '.join(map(expectation, missing))}")
+        return [arrays[position] for position in range(len(self.inputs))]
+
+    def _read_one(self, kind: str | None, content: bytes, tensor: dotms.TensorInfo) -> Array:
+        match kind:
+            case "npy":
+                return read_npy(content)
+            case "raw":
+                return read_raw(content, tensor, self.max_memory)
+            case "text":
+                return read_text(content, tensor, self.max_memory)
+            case "image":
+                return read_image(content, tensor, self.preparation, self.max_memory)
+            case _:
+                raise dotms.InputError(f"its extension is not one of {' '.join(_FORMATS)}")
+
+
+def _format_of(filename: str) -> str | None:
+    extension = PurePath(filename).suffix.lower()
+    return _FORMATS.get(re.sub(r"^\.bin_\d+$", ".bin", extension))  # The official tools number files so.

@@ -1,0 +1,156 @@
+"""Options that commands share. A group of them reaches the command as one object."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import click
+
+import dotms
+from dotms_cli._inputs import InputFiles, Preparation
+from dotms_cli._inputs.shapes import ShapeOption
+
+Command: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Command], Command]
+
+
+@dataclass(frozen=True, slots=True)
+class Engine:
+    """How to run a model."""
+
+    threads: int | None
+    backend: Literal["auto", "native", "numpy"]
+    max_memory: int
+    timeout: float | None
+
+    def interpreter(self, model: dotms.Model) -> dotms.Interpreter:
+        return dotms.Interpreter(model, **dataclasses.asdict(self))
+
+
+def run_model(interpreter: dotms.Interpreter, arrays: list[Any], *, quantize: bool) -> dotms.Outputs:
+    keywords: dict[str, Any] = {"quantize": True} if quantize else {}
+    return interpreter.run(arrays, **keywords)
+
+
+# Parsers of option values. Click turns a ValueError into a usage error.
+
+
+def _shape(text: str) -> ShapeOption:
+    name, equals, sizes = text.rpartition("=")
+    sizes = sizes.strip("[]() ").removesuffix(",")
+    dims = re.split("[,x]", sizes) if sizes else []
+    if not all(re.fullmatch(r"\s*(-1|\d{1,18})\s*", dim) for dim in dims):
+        raise ValueError(f"{text!r} is not a shape such as input=1,224,224,3")
+    return ShapeOption(name if equals else None, tuple(map(int, dims)))
+
+
+def _byte_count(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())
+    if not match or not (count := int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))):
+        raise ValueError(f"{text!r} is not a size such as 512M or 2G")
+    return count
+
+
+def _seconds(text: str) -> float:
+    if not 0 < (seconds := float(text)) < math.inf:
+        raise ValueError(f"{text!r} is not a positive number of seconds")
+    return seconds
+
+
+def _per_channel(text: str) -> tuple[float, ...]:
+    try:
+        fractions = (item.partition("/") for item in text.split(","))
+        numbers = tuple(float(above) / float(below if slash else 1) for above, slash, below in fractions)
+    except (ValueError, ZeroDivisionError):
+        numbers = ()
+    if not numbers or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{text!r} is not a number such as 127.5 or 1/255, nor one per channel with commas between")
+    return numbers
+
+
+def _group(keyword: str, bundle: type[Any], *options: Decorator) -> Decorator:
+    """Add the options, and pass the command one dataclass of their values under `keyword`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def bundled(**values: Any) -> Any:
+            fields = {field.name: values.pop(field.name) for field in dataclasses.fields(bundle)}
+            return command(**values, **{keyword: bundle(**fields)})
+
+        decorated: Command = bundled
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+PATH = click.Path(path_type=Path, readable=False)
+"""Unchecked, because a missing file is bad input (status 1) rather than wrong usage."""
+
+model_argument = click.argument("model_path", metavar="MODEL", type=PATH)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+shape_option = click.option(
+    "--shape",
+    "shapes",
+    type=_shape,
+    multiple=True,
+    metavar="[NAME=]DIMS",
+    help="An input's shape, such as x=1,224,224,3. -1 leaves a size open.",
+)
+
+input_options = _group(
+    "inputs",
+    InputFiles,
+    click.option(
+        "-i",
+        "--input",
+        "arguments",
+        multiple=True,
+        metavar="[NAME=]FILE",
+        help="An input: .npy, .npz, .bin, .txt or an image. Without names, files fill the inputs in order.",
+    ),
+    click.option("--random", is_flag=True, help="Fill the inputs that have no file with seeded random values."),
+)
+
+preparation_options = _group(
+    "preparation",
+    Preparation,
+    shape_option,
+    click.option(
+        "--mean",
+        type=_per_channel,
+        metavar="M[,M,M]",
+        help="An image becomes (pixel - mean) * scale, with pixels from 0 to 255.  [default: 0; 128 for int8]",
+    ),
+    click.option("--scale", type=_per_channel, metavar="S[,S,S]", help="See --mean.  [default: 1/255; 1 for integers]"),
+    click.option(
+        "--channel-order",
+        type=click.Choice(["rgb", "bgr"], case_sensitive=False),
+        default="rgb",
+        show_default=True,
+        help="The order in which the model takes an image's colours.",
+    ),
+    click.option("--quantize", is_flag=True, help="Quantize floats for quantized inputs, and dequantize the outputs."),
+)
+
+engine_options = _group(
+    "engine",
+    Engine,
+    click.option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: the usable cores]"),
+    click.option("--backend", type=click.Choice(["auto", "native", "numpy"]), default="auto", show_default=True),
+    click.option(
+        "--max-memory",
+        type=_byte_count,
+        default="8G",
+        show_default=True,
+        metavar="SIZE",
+        help="Refuse work that needs more memory.",
+    ),
+    click.option("--timeout", type=_seconds, metavar="SECONDS", help="Stop a run that takes longer."),
+)

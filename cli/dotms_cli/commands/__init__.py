@@ -1,0 +1,1 @@
+"""One module per subcommand. Each defines a click command with the module's own name."""

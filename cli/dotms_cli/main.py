@@ -1,0 +1,64 @@
+"""The `dotms` command: find the subcommand, and turn its failures into messages."""
+
+import io
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from dotms_cli import commands
+from dotms_cli._terminal import explain, tell
+
+_INTERRUPTED = 130  # What a shell reports for SIGINT.
+
+
+class _Commands(click.Group):
+    """Each module of `dotms_cli.commands` is a subcommand, imported only when it is used."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        files = map(os.path.splitext, os.listdir(commands.__path__[0]))
+        return sorted(name for name, extension in files if extension == ".py" and not name.startswith("_"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = getattr(import_module(f"{commands.__name__}.{cmd_name}"), cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return self._invoke_with_plain_messages(ctx)
+        except KeyboardInterrupt:
+            tell("Interrupted.")
+            ctx.exit(_INTERRUPTED)
+
+    def _invoke_with_plain_messages(self, ctx: click.Context) -> Any:
+        import dotms  # Only now, so that --version does not wait for NumPy.
+
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # The reader has had enough, and click ends quietly.
+            except (dotms.Error, OSError, MemoryError) as error:
+                raise click.ClickException(explain(error)) from None
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    tell(f"Warning: {' '.join(str(message).split())}")
+
+
+@click.group("dotms", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="dotms", message="dotms %(version)s")
+def cli() -> None:
+    """Run and explain MindSpore Lite .ms models."""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model's names may not fit the locale's encoding.
+    cli(prog_name="dotms")
