@@ -59,6 +59,6 @@ def require_element_indices(x: Fact, indices: Fact, axis: int | None) -> None:
 
 def element_index(indices: Array, shape: Sequence[int], axis: int) -> tuple[Array, ...]:
     """The NumPy index for such indices, which must not be empty."""
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = checked(indices, shape[axis], wrap=True)
     return tuple(index)

@@ -1,6 +1,7 @@
 """Helpers for the operators that move data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +13,8 @@ from dotms._ops.base import Operator
 from dotms._ops.registry import Recipe, Source
 from dotms._ops.rules import require
 from dotms._read.tensors import MAX_RANK
+
+_T = TypeVar("_T")
 
 
 def known(array: Array) -> Fact:
@@ -28,6 +31,10 @@ def per_axis(fact: Fact, role: str) -> Shape:
     """The elements of an input that has at most one for each axis of some tensor."""
     require(int(fact.size) <= MAX_RANK, f"{role} has {fact.size} entries, but the highest rank is {MAX_RANK}")
     return fact.dims()
+
+
+def pairs(flat: Sequence[_T]) -> list[tuple[_T, _T]]:
+    return list(zip(flat[::2], flat[1::2], strict=True))
 
 
 def require_scalar(fact: Fact, role: str) -> None:

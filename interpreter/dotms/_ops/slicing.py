@@ -81,25 +81,20 @@ class Crop(Slicing):
         return (0,) * axis + offsets + (0,) * (rank - axis - len(offsets))
 
 
-@operator()
+@operator(v0="Reverse")
 class ReverseV2(Slicing):
-    """Flip the listed axes."""
+    """Flip the listed axes. Converters may leave a copy of the list as a second input."""
 
     axis: tuple[int, ...] = ()
 
-    def infer(self, x: Fact) -> Fact:
+    def infer(self, x: Fact, unused: Fact | None = None) -> Fact:
         normalize_axes(self.axis, x.rank)
         return x.like()
 
-    def run(self, x: Array) -> Array:
+    def run(self, x: Array, unused: Array | None = None) -> Array:
         return window(x, self.axis, [slice(None, None, -1)] * len(self.axis))
 
 
 @populates("v0", "Slice", SliceFusion)
 def _slice(source: Source) -> Recipe:
     return with_fields(source.build(SliceFusion), source, source.table.begin, source.table.size)
-
-
-@populates("v0", "Reverse", ReverseV2)
-def _reverse(source: Source) -> Recipe:
-    return Recipe(source.build(ReverseV2), source.inputs[:1])

@@ -43,8 +43,9 @@ class _Range(NamedTuple):
         if isinstance(size, int) and isinstance(begin, int | None) and isinstance(end, int | None):
             return len(range(size)[begin:end:step])
         if step < 0:  # The same elements, counted from the other end.
-            return _Range(size, *(None if bound is None else -1 - bound for bound in (begin, end)), -step).length()
-        start, stop = 0 if begin is None else self._position(begin), self._stop()
+            begin, end = (None if bound is None else -1 - bound for bound in (begin, end))
+            step = -step
+        start, stop = 0 if begin is None else self._position(begin), self._stop(end)
         if start is None or stop is None:
             return unknown()
         if start == 0:
@@ -53,9 +54,9 @@ class _Range(NamedTuple):
             return ceil_divide(minimum(size, -begin), step)
         return ceil_divide(maximum(stop - start, 0), step)
 
-    def _stop(self) -> Dim | None:
-        position = self.size if self.end is None else self._position(self.end)
-        if position is None or position == 0 or (self.end is not None and is_negative(self.end)):
+    def _stop(self, end: Dim | None) -> Dim | None:
+        position = self.size if end is None else self._position(end)
+        if position is None or position == 0 or (end is not None and is_negative(end)):
             return position
         return minimum(position, self.size)
 
