@@ -70,10 +70,12 @@ def _hard_sigmoid(x: Array) -> Array:
 
 
 def _gelu(x: Array, op: Activation) -> Array:
+    y: Array
     y = np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)) if op.approximate else erf(x * math.sqrt(0.5))
     y += 1
     y *= 0.5
-    return x * y
+    y *= x
+    return y
 
 
 _FOR_NUMBERS: dict[ActivationType, Callable[[Array, Activation], Array]] = {
@@ -160,7 +162,7 @@ class PReLUFusion(Operator):
             slope = slope.reshape(())
         elif (slope.size,) == x.shape[-1:]:
             slope = slope.ravel()
-        return leaky(x, slope)
+        return leaky(x, slope.astype(x.dtype, copy=False))
 
 
 @operator()
@@ -177,4 +179,5 @@ class GLU(Operator):
 
     def run(self, x: Array) -> Array:
         values, gates = np.split(widen(x), 2, self.axis)
-        return (values * sigmoid(gates)).astype(x.dtype, copy=False)
+        y: Array = values * sigmoid(gates)
+        return y.astype(x.dtype, copy=False)
