@@ -66,7 +66,7 @@ def _elu(x: Array, alpha: float) -> Array:
 
 
 def _hard_sigmoid(x: Array) -> Array:
-    return (x + 3).clip(0, 6) / 6
+    return clamp(x + 3, 0, 6) / 6
 
 
 def _gelu(x: Array, op: Activation) -> Array:
