@@ -6,7 +6,17 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from dotms._dims import Dim, Expression, Shape, Undetermined, product, shape_text, unknown_shape
+from dotms._dims import (
+    Dim,
+    Expression,
+    Shape,
+    Undetermined,
+    is_nonnegative,
+    product,
+    shape_text,
+    unknown,
+    unknown_shape,
+)
 from dotms._dtypes import Array, DType, dtype_name
 from dotms._errors import InvalidModelError
 from dotms._tensor_list import TensorList
@@ -96,11 +106,22 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class ListFact:
-    """A tensor list. `element_shape` holds for every slot that is set; None is an unknown dtype or rank."""
+    """A tensor list. None is an unknown dtype or rank, and an unknown size may differ from slot to slot.
+
+    `element_shape` holds for every set slot, and for unset ones if the list declares a shape.
+    """
 
     dtype: DType | None
     element_shape: Shape | None
     length: Dim
+    is_blank: bool = False
+    """No slot is set and no shape is declared, so the first write decides. A dtype of None is then no dtype yet."""
+    value: TensorList | None = None
+
+    @classmethod
+    def of_pattern(cls, dtype: DType | None, pattern: Shape | None, length: Dim) -> "ListFact":
+        """A list of unset slots, whose declared shape may have negative sizes."""
+        return cls(dtype, shapes_fitting(pattern), length, is_blank=pattern is None)
 
     def __str__(self) -> str:
         shape = "[...]" if self.element_shape is None else shape_text(self.element_shape)
@@ -109,9 +130,9 @@ class ListFact:
 
 @dataclass(frozen=True, slots=True)
 class ClosureFact:
-    """One of some subgraphs, each with the facts of its arguments. No options means any closure."""
+    """A closure of one of these subgraphs. None is any subgraph."""
 
-    options: tuple[tuple[int, tuple["AnyFact", ...]], ...] = ()
+    subgraphs: frozenset[int] | None = None
 
     def __str__(self) -> str:
         return "closure"
@@ -130,10 +151,15 @@ AnyFact: TypeAlias = Fact | ListFact | ClosureFact | Opaque
 
 def fact_of(value: Value) -> AnyFact:
     if isinstance(value, TensorList):
-        return ListFact(value.dtype, None, value.length)
+        return ListFact(value.dtype, shapes_fitting(value.common_shape), value.length, value.is_blank, value)
     if isinstance(value, Closure):
         return ClosureFact()
     return Fact(value.dtype, value.shape, value)
+
+
+def shapes_fitting(pattern: Shape | None) -> Shape | None:
+    """A list's element shape, with an unknown for each size that may be negative and so stand for any."""
+    return pattern and tuple(dim if is_nonnegative(dim) else unknown() for dim in pattern)
 
 
 def ints(array: Array) -> tuple[int, ...]:
