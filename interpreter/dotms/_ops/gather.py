@@ -90,7 +90,8 @@ class EmbeddingLookupFusion(Operator):
     max_norm: float = 0.0
 
     def infer(self, first: Fact, second: Fact, *others: Fact) -> Fact:
-        *tables, ids = [first, second, *others]
+        inputs = [first, second, *others]
+        tables, ids = inputs[:-1], inputs[-1]
         require_kind(ids, INTEGERS, "the ids")
         require(self.max_norm >= 0, f"max_norm must be 0 or more, not {self.max_norm}")
         if self.max_norm:
