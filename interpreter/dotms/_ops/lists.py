@@ -21,7 +21,7 @@ class _ListOperator(Operator):
 
     takes_any_value = True
 
-    def _dtype(self, items: TensorList) -> DType:
+    def _dtype(self, items: TensorList | ListFact) -> DType:
         dtype = DTYPES.get(self.element_dtype) if items.dtype is None else items.dtype
         if dtype is None:
             raise InvalidModelError("neither the list nor the node says what dtype the elements have")
@@ -29,9 +29,9 @@ class _ListOperator(Operator):
 
     def _inferred_dtype(self, items: ListFact) -> DType:
         """The fact also covers a list that has no dtype yet, which gets the node's."""
+        if items.dtype is None and items.is_blank:
+            return self._dtype(items)
         fallback = DTYPES.get(self.element_dtype)
-        if items.dtype is None and items.is_blank and fallback is not None:
-            return fallback
         if items.dtype is None or (fallback is not None and fallback != items.dtype):
             raise Undetermined
         return items.dtype
@@ -90,7 +90,7 @@ class TensorListGetItem(_ListOperator):
                 sizes = items.value.unset_shape(_pattern(shape.value)) if item is None else item.shape
                 return Fact(self._dtype(items.value), sizes)
         if items.is_blank:
-            result = shapes_fitting(hint)
+            result = _shape_from_hint(hint)
         elif _is_partial(hint):
             result = items.element_shape
         else:  # The hint alone may give the shape of an unset slot.
@@ -132,7 +132,7 @@ class TensorListStack(_ListOperator):
         hint, length = _inferred_pattern(shape), self._length(items.length)
         if items.value is not None and shape.value is not None:
             return Fact(self._dtype(items.value), (length, *items.value.uniform_shape(_pattern(shape.value))))
-        result, slots = shapes_fitting(hint), items.element_shape
+        result, slots = _shape_from_hint(hint) if items.is_blank else shapes_fitting(hint), items.element_shape
         if result is None:
             result = slots
         elif slots is not None and _is_partial(hint) and len(slots) == len(result):
@@ -181,6 +181,12 @@ def _inferred_pattern(shape: Fact) -> Shape | None:
 def _is_partial(hint: Shape | None) -> bool:
     """Whether the hint is sure to leave some of the shape to the list."""
     return hint is None or any(map(is_negative, hint))
+
+
+def _shape_from_hint(hint: Shape | None) -> Shape | None:
+    """The element shape of a blank list."""
+    require(not _is_partial(hint), "no slot of the list is set, and its element shape is not fully known")
+    return shapes_fitting(hint)
 
 
 def _one_element(shape: Shape | None) -> Shape:
