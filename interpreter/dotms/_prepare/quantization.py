@@ -24,8 +24,7 @@ _BYTES = (INT8, UINT8)
 _TAKE_A_BIAS = frozenset(
     {"Conv2DFusion", "Conv2dTransposeFusion", "FullConnection", "MatMulFusion", "LayerNormFusion", "ScaleFusion"}
 )
-_MAKE_UP_ZEROS = frozenset({"Gather", "PadFusion", "SpaceToBatch", "SpaceToBatchND", "Tril", "Triu"})
-"""Rearrangements that can put in zeros of their own, which must be real zeros."""
+_REAL_RESULTS = (QuantType.WEIGHT, QuantType.DYNAMIC)
 
 
 class _Content(NamedTuple):
@@ -33,7 +32,7 @@ class _Content(NamedTuple):
 
     dtype: DType | None  # Of its integers; None for anything else.
     described_by: Tensor  # The tensor whose records apply, if it has any.
-    is_doubtful: bool = False  # Declared as float, yet its writer may pass integers on.
+    is_doubtful: bool = False  # Declared as something else, yet its writer may pass int8 on.
 
     @property
     def is_quantized(self) -> bool:
@@ -94,9 +93,8 @@ class _Resolver:
         quantized = {i: self._content(node.inputs[i]) for i in _data_positions(node) if self._is_quantized(node, i)}
         only_constants = all(node.inputs[position].value is not None for position in quantized)
         if quantized and only_constants and self._is_weight_only(node):
-            node = replace(
-                node, inputs=tuple(self._as_float(node, i) if i in quantized else t for i, t in enumerate(node.inputs))
-            )
+            inputs = (self._as_float(node, i) if i in quantized else tensor for i, tensor in enumerate(node.inputs))
+            node = replace(node, inputs=tuple(inputs))
         elif quantized and not _passes_integers_on(node):
             return [self._resolve_integer(node, quantized)]
         reads_bytes = any(self._content(tensor).dtype in _BYTES for tensor in node.inputs)
@@ -113,11 +111,14 @@ class _Resolver:
         return is_weight or content.dtype.itemsize <= 2
 
     def _is_weight_only(self, node: Node) -> bool:
-        """For a node whose quantized inputs are all constants."""
-        if node.quant_type in (QuantType.WEIGHT, QuantType.DYNAMIC):
+        """For a node whose quantized inputs are all constants. Old files leave such nodes unmarked."""
+        if node.quant_type in _REAL_RESULTS:
             return True
-        # Old files leave such nodes unmarked: they are those that make no quantized output.
-        return not _passes_integers_on(node) and not any(t.dtype in _BYTES for t in node.outputs)
+        if _passes_integers_on(node):
+            return False
+        activations = [node.inputs[i] for i in _data_positions(node) if node.inputs[i].value is None]
+        reads_floats = any(map(_is_declared_float, activations))
+        return reads_floats or not any(tensor.dtype in _BYTES for tensor in node.outputs)
 
     def _as_float(self, node: Node, position: int) -> Tensor:
         tensor = node.inputs[position]
@@ -134,49 +135,44 @@ class _Resolver:
         return source_encoding(described_by, dtype, axis)
 
     def _resolve_integer(self, node: Node, quantized: dict[int, _Content]) -> Node:
-        has_bias = node.op.name in _TAKE_A_BIAS and {0, 1} <= quantized.keys() and len(node.inputs) > 2
-        has_bias = has_bias and self._content(node.inputs[2]).dtype == INT32
-        inputs = {i: self._encoding(node, i, is_weight_only=False) for i in quantized if not (has_bias and i == 2)}
-        if has_bias:
-            inputs[2] = bias_encoding(INT32, inputs[0], inputs[1])
+        inputs = self._input_encodings(node, quantized)
         first = next(iter(quantized.values()))
-        moves_integers = (
-            isinstance(node.op, Rearrangement)
-            and node.op.name not in _MAKE_UP_ZEROS
-            and len(inputs) == len(_data_positions(node))
-            and len(set(inputs.values())) == 1
-            and record_count(first.described_by) == 1
-        )
         contents = [self._result(node, tensor, first) for tensor in node.outputs]
-        outputs = tuple(
-            target_encoding(c.described_by, c.dtype) if c.dtype and c.is_quantized else None for c in contents
-        )
         self._contents.update(zip(node.outputs, contents, strict=True))
-        if moves_integers and not first.is_doubtful and set(outputs) == set(inputs.values()):
-            return node
-        return replace(node, op=Quantized(node.op, tuple(map(inputs.get, range(len(node.inputs)))), outputs))
+        outputs = tuple(
+            target_encoding(content.described_by, content.dtype) if content.dtype and content.is_quantized else None
+            for content in contents
+        )
+        if not first.is_doubtful and _only_moves(node):
+            encodings = {*(inputs[position] for position in _data_positions(node)), *outputs}
+            if len(encodings) == 1:
+                return node
+        return replace(node, op=Quantized(node.op, inputs, outputs))
+
+    def _input_encodings(self, node: Node, quantized: dict[int, _Content]) -> tuple[Encoding | None, ...]:
+        takes_bias = node.op.name in _TAKE_A_BIAS and {0, 1} <= quantized.keys() and len(node.inputs) > 2
+        has_bias = takes_bias and node.inputs[2].dtype == INT32
+        found = {i: self._encoding(node, i, is_weight_only=False) for i in quantized if not (has_bias and i == 2)}
+        if has_bias:
+            found[2] = bias_encoding(INT32, found[0], found[1])
+        return tuple(map(found.get, range(len(node.inputs))))
 
     def _result(self, node: Node, tensor: Tensor, first: _Content) -> _Content:
         """An output of a node on integers, whose first quantized input holds `first`."""
-        is_float = tensor.dtype is None or tensor.dtype.kind == "f"
-        follows_input = (
-            first.dtype in _BYTES
-            and not first.is_doubtful
-            and node.quant_type not in (QuantType.WEIGHT, QuantType.DYNAMIC)
-        )
-        if record_count(tensor):
-            if tensor.dtype in _BYTES:
-                return _Content(tensor.dtype, tensor)
-            if is_float and follows_input:
-                return _Content(first.dtype, tensor)
-        elif isinstance(node.op, Rearrangement) and follows_input and record_count(first.described_by) == 1:
-            return first
-        return _Content(None, tensor) if is_float or tensor.dtype in _BYTES else self._content(tensor)
+        is_real = node.quant_type in _REAL_RESULTS or node.op.name == "DetectionPostProcess"
+        follows_input = first.dtype in _BYTES and not first.is_doubtful and not is_real
+        if record_count(tensor) and tensor.dtype in _BYTES and not is_real:
+            return _Content(tensor.dtype, tensor)
+        if record_count(tensor) and _is_declared_float(tensor) and follows_input:
+            return _Content(first.dtype, tensor)
+        if isinstance(node.op, Rearrangement) and follows_input and record_count(first.described_by) == 1:
+            return _Content(first.dtype, tensor) if record_count(tensor) else first
+        return _Content(None, tensor)
 
     def _pass_on(self, tensors: tuple[Tensor, ...], *, may_be_bytes: bool) -> None:
-        """Tensors declared as float that may hold int8: their readers dequantize whatever integers arrive."""
+        """These may hold int8, whatever they declare: their readers dequantize that, and take floats as they are."""
         for tensor in tensors:
-            if may_be_bytes and (tensor.dtype is None or tensor.dtype.kind == "f"):
+            if may_be_bytes and tensor.dtype not in _BYTES and (_is_declared_float(tensor) or record_count(tensor)):
                 self._contents[tensor] = _Content(INT8, tensor, is_doubtful=True)
 
     def _resolve_cast(self, node: Node, cast: QuantDTypeCast) -> Node:
@@ -201,6 +197,16 @@ def _data_positions(node: Node) -> range:
     return positions[node.op.data_inputs] if isinstance(node.op, Rearrangement) else positions
 
 
+def _is_declared_float(tensor: Tensor) -> bool:
+    return tensor.dtype is None or tensor.dtype.kind == "f"
+
+
+def _only_moves(node: Node) -> bool:
+    """Gather also makes up zeros, for indices out of range, and those must be real zeros."""
+    return isinstance(node.op, Rearrangement) and node.op.name != "Gather"
+
+
 def _passes_integers_on(node: Node) -> bool:
     """Calls and lists carry a tensor as it is, and Cast converts the integers themselves."""
-    return node.op.name == "Cast" or (node.op.takes_any_value and node.op.name != "Select")
+    name = node.op.name
+    return name == "Cast" or name.startswith("TensorList") or (node.op.takes_any_value and name != "Select")
