@@ -21,6 +21,12 @@ ENLARGEMENT = 16
 NHWC, RELU, SAME, VALID, FLOAT32, INT32 = 1, 1, 1, 2, 43, 34
 
 
+def finish(g, output, name):
+    """The file's bytes. The official runtime wants a subgraph to have a name and to list its tensors."""
+    g.subgraphs[0].fields.update(name=name, tensor_indices=list(range(len(g.tensors))))
+    return g.build(output, name=name)
+
+
 def make_digits():
     """The classifier, a picture that it was not trained on, and some held-out cases with the trainer's answers."""
     digits = load_digits()
@@ -61,7 +67,7 @@ def digits_model(weights):
     features = g.Reshape(pooled, g.constant([-1, weights.dense.shape[1]], "flat_shape"), name="features")
     dense = g.constant(weights.dense, "dense"), g.constant(weights.dense_bias, "dense_bias")
     logits = g.FullConnection(features, *dense, name="logits", has_bias=True)
-    return g.build(g.Softmax(logits, name="probabilities", axis=[-1]), name="digits")
+    return finish(g, g.Softmax(logits, name="probabilities", axis=[-1]), "digits")
 
 
 def make_xor():
@@ -71,7 +77,7 @@ def make_xor():
     sums = np.float32([[1, 1], [1, 1]]), np.float32([0, -1])
     hidden = g.FullConnection(bits, *sums, name="hidden", has_bias=True, activation_type=RELU)
     xor = g.FullConnection(hidden, np.float32([[1, -2]]), np.float32([0]), name="xor", has_bias=True)
-    (HERE / "xor_v0.ms").write_bytes(g.build(xor, name="xor"))
+    (HERE / "xor_v0.ms").write_bytes(finish(g, xor, "xor"))
     np.save(HERE / "xor_bits.npy", np.float32([[0, 0], [0, 1], [1, 0], [1, 1]]))
 
 
@@ -85,7 +91,7 @@ def make_replace_row():
     edited = g.TensorListSetItem(rows, index, row, name="edited", element_dtype=FLOAT32)
     chosen = g.Select(replace, edited, rows, name="chosen")
     result = g.TensorListStack(chosen, row_shape, name="result", element_dtype=FLOAT32, num_elements=-1)
-    (HERE / "replace_row.ms").write_bytes(g.build(result, name="replace_row"))
+    (HERE / "replace_row.ms").write_bytes(finish(g, result, "replace_row"))
     np.savez(
         HERE / "replace_row.npz",
         table=np.float32([[1, 2], [3, 4], [5, 6]]),

@@ -1,13 +1,17 @@
 """Run a batch on a Dask cluster. Inputs and results travel as bytes, so workers need no shared file system."""
 
 import itertools
+import logging
 import uuid
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 
 import click
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker, wait
+from distributed.client import ClosedClientError
+from distributed.comm import resolve_address
 
 from dotms_cli._batch.job import Job, Outcome, Task
 from dotms_cli._terminal import explain, tell
@@ -31,23 +35,35 @@ def _process(holder_name: str, task: Task) -> Outcome:
 
 def process_on_cluster(address: str, job: Job, tasks: Iterator[Task]) -> Generator[Outcome, None, None]:
     """The outcomes, in the order in which they finish."""
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs tracebacks for what it also raises.
     try:
-        client = Client(address, set_as_default=False)
+        resolve_address(address)  # A client that is given a malformed one hangs on exit.
+        client = Client(address)
     except (OSError, ValueError) as error:
         raise click.ClickException(f"cannot reach a Dask scheduler at {address!r}: {explain(error)}") from None
     holder = _JobHolder(job)
     with client:
         try:
+            _require_same_dotms(client)
             client.register_plugin(holder)
             yield from _stream(client, holder.name, tasks)
-        except ImportError as error:
-            raise click.ClickException(f"the cluster needs this version of dotms installed: {error}") from None
-        except (CancelledError, OSError) as error:
+        except (CancelledError, ClosedClientError, OSError) as error:
             raise click.ClickException(f"lost the cluster at {address!r}: {explain(error)}") from None
         finally:
             if client.status == "running":
                 with suppress(OSError, ValueError):  # The scheduler is gone, or never got the plugin.
                     client.unregister_worker_plugin(holder.name)
+
+
+def _require_same_dotms(client: Client) -> None:
+    """The scheduler and the workers unpickle its objects."""
+    ours = version("dotms")
+    try:
+        matches = {client.run_on_scheduler(version, "dotms"), *client.run(version, "dotms").values()} == {ours}
+    except PackageNotFoundError:
+        matches = False
+    if not matches:
+        raise click.ClickException(f"the cluster's scheduler and all its workers need dotms {ours} installed")
 
 
 def _stream(client: Client, holder_name: str, tasks: Iterator[Task]) -> Iterator[Outcome]:
