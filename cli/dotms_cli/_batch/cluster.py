@@ -11,7 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 import click
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker, wait
 from distributed.client import ClosedClientError
-from distributed.comm import resolve_address
+from distributed.comm.addressing import resolve_address
 
 from dotms_cli._batch.job import Job, Outcome, Task
 from dotms_cli._terminal import explain, tell
@@ -35,7 +35,7 @@ def _process(holder_name: str, task: Task) -> Outcome:
 
 def process_on_cluster(address: str, job: Job, tasks: Iterator[Task]) -> Generator[Outcome, None, None]:
     """The outcomes, in the order in which they finish."""
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # It logs tracebacks for what it also raises.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # It logs tracebacks for what it also raises.
     try:
         resolve_address(address)  # A client that is given a malformed one hangs on exit.
         client = Client(address)
