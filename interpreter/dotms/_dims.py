@@ -161,7 +161,7 @@ def stretch(a: Dim, b: Dim) -> Dim:
     if isinstance(a, int):
         return a
     for whole, part in ((a, b), (b, a)):
-        if part in _arguments(whole, "broadcast") or whole in _arguments(part, "min"):
+        if part in _arguments(whole, "broadcast") or _is_capped(part, whole):
             return whole
     return _apply("broadcast", a, b)
 
@@ -235,6 +235,12 @@ def _is_nonnegative_atom(atom: _Atom) -> bool:
     if not atom.function:
         return _ANONYMOUS not in atom.text
     return (any if atom.function == "max" else all)(map(is_nonnegative, atom.arguments))
+
+
+def _is_capped(part: Dim, whole: Dim) -> bool:
+    """Whether `part` is `min(whole, cap)` with a cap of at least 1. A cap of 0 would stretch a 1 to 0."""
+    arguments = _arguments(part, "min")
+    return whole in arguments and all(cap == whole or is_nonnegative(cap - 1) for cap in arguments)
 
 
 def _at_most(a: Dim, b: Dim) -> bool:

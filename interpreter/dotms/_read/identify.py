@@ -14,7 +14,7 @@ _CONVERT = "convert it with MindSpore Lite's converter"
 _LOOKALIKES = {
     rb".{4}TFL3": f"a TFLite model, not a .ms file; {_CONVERT}",
     rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]": f"an ONNX model, not a .ms file; {_CONVERT}",
-    rb"\x0a[\x01-\x10][0-9.]+\x12|\x0a.{0,40}MindSpore": f"a MindIR model, not a .ms file; {_CONVERT}",
+    rb"\x0a[\x01-\x10][0-9.]+\x12|\x0a.{0,40}\x12\x09MindSpore": f"a MindIR model, not a .ms file; {_CONVERT}",
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself; run `git lfs pull`",
     rb"PK\x03\x04": "a zip archive, not a .ms file; unpack it first",
     rb"\x1f\x8b\x08": "a gzip archive, not a .ms file; unpack it first",
