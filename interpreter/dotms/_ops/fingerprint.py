@@ -24,7 +24,7 @@ def fingerprint(data: bytes) -> int:
         first, last = _words(data[:8] + data[-8:])
         return fingerprint_ends(first, last, length)
     if length >= 4:
-        first, last = struct.unpack("<2I", data[:4] + data[-4:])
+        first, last = (int.from_bytes(end, "little") for end in (data[:4], data[-4:]))
         return _mix(length + (first << 3), last, _K2 + 2 * length)
     if length:
         y, z = data[0] + (data[length // 2] << 8), length + (data[-1] << 2)
@@ -35,8 +35,10 @@ def fingerprint(data: bytes) -> int:
 def fingerprint_ends(first: _Words, last: _Words, length: int) -> _Words:
     """The fingerprint of 8 to 16 bytes, from the first and last eight. Also takes uint64 arrays of them."""
     factor = _K2 + 2 * length
-    a = first + _K2
-    return _mix(_rotate(last, 37) * factor + a, (_rotate(a, 25) + last) * factor, factor)
+    a: _Words = first + _K2
+    u: _Words = _rotate(last, 37) * factor + a
+    v: _Words = (_rotate(a, 25) + last) * factor
+    return _mix(u, v, factor)
 
 
 def _fingerprint_17_to_64(data: bytes) -> int:
@@ -94,4 +96,5 @@ def _fold(word: _Words) -> _Words:
 
 
 def _mix(u: _Words, v: _Words, factor: int) -> _Words:
-    return _fold((v ^ _fold((u ^ v) * factor)) * factor) * factor & _MASK
+    mixed: _Words = _fold((v ^ _fold((u ^ v) * factor)) * factor) * factor
+    return mixed & _MASK
