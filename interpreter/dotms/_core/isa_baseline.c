@@ -1,0 +1,5 @@
+// The kernels for any processor, in 128-bit vectors: SSE2 on x86-64, NEON on ARM64.
+#include "vectors/baseline.h"
+
+#define KERNEL_SET baseline_kernels
+#include "kernels/all.h"

@@ -1,0 +1,113 @@
+// Loads, stores and small helpers that every kernel uses.
+#pragma once
+
+INLINE i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
+INLINE i64 greater(i64 a, i64 b) { return a > b ? a : b; }
+INLINE i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
+INLINE i64 round_up(i64 a, i64 b) { return divide_up(a, b) * b; }
+
+typedef struct {
+  i64 begin, end;
+} Range;
+
+// The index-th piece of [0, total).
+INLINE Range piece(i64 index, i64 piece_size, i64 total) {
+  return (Range){index * piece_size, lesser(total, (index + 1) * piece_size)};
+}
+
+// The taps of a window that fall inside the input, when its first tap is at `start`.
+INLINE Range valid_taps(const Axis *axis, i64 start) {
+  if (axis->dilation == 1) return (Range){greater(0, -start), lesser(axis->kernel, axis->size - start)};
+  return (Range){divide_up(greater(0, -start), axis->dilation),
+                 lesser(axis->kernel, divide_up(greater(0, axis->size - start), axis->dilation))};
+}
+
+INLINE i64 window_start(const Axis *axis, i64 output) { return output * axis->stride - axis->before; }
+
+// Run the body for each vector of `count` elements, with its start in `i` and its number of lanes in `n`.
+// The body appears twice, so that in the main loop `n` is a constant.
+#define EACH_VECTOR(i, n, count, ...)               \
+  do {                                              \
+    i64 i = 0, total_ = (count);                    \
+    for (; i + LANES <= total_; i += LANES) {       \
+      const i64 n = LANES;                          \
+      __VA_ARGS__;                                  \
+    }                                               \
+    if (i < total_) {                               \
+      const i64 n = total_ - i;                     \
+      if (n >= LANES) __builtin_unreachable();      \
+      __VA_ARGS__;                                  \
+    }                                               \
+  } while (0)
+
+INLINE vec splat(float x) { return x - (vec){0}; }
+INLINE vec to_float(ivec x) { return __builtin_convertvector(x, vec); }
+INLINE vec blend(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~mask & (ivec)b)); }
+INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
+INLINE vec with_sign_of(vec x, vec sign) { return (vec)((ivec)x | ((ivec)sign & INT32_MIN)); }
+
+INLINE vec load(const float *p) {
+  vec v;
+  memcpy(&v, p, sizeof v);
+  return v;
+}
+
+INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
+INLINE vec load_some(const float *p, i64 n) { return n >= LANES ? load(p) : load_part(p, n); }
+INLINE void store_some(float *p, vec v, i64 n) { n >= LANES ? store(p, v) : store_part(p, v, n); }
+
+// At most one vector of bytes, without calling memcpy.
+INLINE void copy_few(char *to, const char *from, i64 n) {
+  UNROLLED for (int size = LANES / 2; size; size /= 2) {
+    if (n & size) memcpy(to, from, size), to += size, from += size;
+  }
+}
+
+INLINE ivec widen_some(const char *p, i64 n) {
+  if (n >= LANES) return widen(p);
+  char bytes[LANES] = {0};
+  copy_few(bytes, p, n);
+  return widen(bytes);
+}
+
+INLINE void narrow_some(char *p, ivec v, i64 n) {
+  if (n >= LANES) return narrow(p, v);
+  char bytes[LANES];
+  narrow(bytes, v);
+  copy_few(p, bytes, n);
+}
+
+// Elements [i, i + n) of a float or int8 array.
+INLINE vec load_either(const char *p, i64 i, i64 n, bool is_int8) {
+  return is_int8 ? to_float(widen_some(p + i, n)) : load_some((const float *)p + i, n);
+}
+
+// The first n lanes of `v`, then `filler`.
+INLINE vec first_lanes(vec v, i64 n, float filler) {
+  static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  ivec numbers;
+  memcpy(&numbers, lane_numbers, sizeof numbers);
+  return n >= LANES ? v : blend(numbers < (int32_t)n, v, splat(filler));
+}
+
+// Like NumPy's maximum: NaN if either is.
+INLINE vec strict_maximum(vec a, vec b) { return (vec)((ivec)maximum(a, b) | (a != a)); }
+INLINE vec strict_minimum(vec a, vec b) { return (vec)((ivec)minimum(a, b) | (a != a)); }
+
+typedef float quad __attribute__((vector_size(16)));
+
+INLINE float lane_sum(vec v) {
+  quad parts[LANES / 4];
+  memcpy(parts, &v, sizeof v);
+  UNROLLED for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
+  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+}
+
+INLINE float lane_maximum(vec v) {
+  float lanes[LANES];
+  memcpy(lanes, &v, sizeof v);
+  UNROLLED for (int width = LANES / 2; width; width /= 2) {
+    UNROLLED for (int i = 0; i < width; i++) lanes[i] = lanes[i] > lanes[i + width] ? lanes[i] : lanes[i + width];
+  }
+  return lanes[0];
+}

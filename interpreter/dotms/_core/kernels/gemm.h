@@ -1,0 +1,50 @@
+// Matrix products and convolutions, float and int8.
+#pragma once
+
+#include "multiply.h"
+#include "patches.h"
+
+// Where the block's rows of A are: in place, or prepared in scratch. Sets `a` and `a_stride`.
+INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, Product *m) {
+  m->a = (const word *)scratch, m->a_stride = s->depth;
+  if (s->arithmetic == FLOATS) {
+    if (s->gathers) gather_patches(s, x, rows, scratch, s->depth * sizeof(word));
+    else m->a = (const word *)x + rows.begin * s->x_stride, m->a_stride = s->x_stride;
+    return;
+  }
+  // Python makes int8 rows that are not whole words go through the gather, which pads them.
+  const i64 row_bytes = s->depth * (s->arithmetic == PAIRS ? 2 : 4);
+  char *patches = scratch + s->block_rows * s->depth * sizeof(word);
+  if (s->gathers) gather_patches(s, x, rows, patches, row_bytes);
+  prepare_integers(s->gathers ? patches : x + rows.begin * row_bytes, scratch, m->rows * row_bytes, s->arithmetic);
+}
+
+// Compute some rows and columns from `x`. `y` and `residual` are at the first of those rows.
+static void gemm_block(const Gemm *s, const char *x, const word *weights, const Epilogue *epilogue, Range rows,
+                       Range columns, char *y, const float *residual, char *scratch) {
+  Product m = {.b = weights, .epilogue = epilogue, .y_stride = s->y_stride, .residual_stride = s->y_stride,
+               .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .columns = columns,
+               .arithmetic = s->arithmetic};
+  for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
+    const i64 offset = (row - rows.begin) * s->y_stride;
+    m.rows = lesser(s->block_rows, rows.end - row);
+    m.y = y + offset * (s->arithmetic == FLOATS ? 4 : 1);
+    m.residual = residual ? residual + offset : NULL;
+    find_rows(s, x, (Range){row, row + m.rows}, scratch, &m);
+    multiply(&m);
+  }
+}
+
+static void gemm(const Gemm *s, Task task) {
+  const i64 row_pieces = divide_up(s->rows, s->task_rows), column_pieces = divide_up(s->columns, s->task_columns);
+  const i64 batch = task.index / (row_pieces * column_pieces), item = s->arithmetic == FLOATS ? 4 : 1;
+  const Range rows = piece(task.index / column_pieces % row_pieces, s->task_rows, s->rows);
+  const Range columns = piece(task.index % column_pieces, s->task_columns, s->columns);
+  const i64 offset = batch * s->y_batch + rows.begin * s->y_stride, channel = batch * s->epilogue_batch;
+  Epilogue e = s->epilogue;
+  if (e.bias) e.bias += channel;
+  if (e.scales) e.scales += channel;
+  if (e.slopes) e.slopes += channel;
+  gemm_block(s, s->x + batch * s->x_batch * item, s->weights + batch * s->weights_batch, &e, rows, columns,
+             s->y + offset * item, e.residual ? e.residual + offset : NULL, task.scratch);
+}

@@ -1,0 +1,65 @@
+// Elementary functions. The polynomials are minimax fits; the errors given are theirs, before float32 rounding.
+#pragma once
+
+#include "basics.h"
+
+#define LOG2_E 1.44269504f
+
+#define POLYNOMIAL(x, ...) polynomial(x, (const float[]){__VA_ARGS__}, sizeof((const float[]){__VA_ARGS__}) / 4)
+INLINE vec polynomial(vec x, const float *highest_first, int count) {
+  vec sum = splat(highest_first[0]);
+  UNROLLED for (int i = 1; i < count; i++) sum = sum * x + highest_first[i];
+  return sum;
+}
+
+// Adding this rounds to an integer, and leaves that integer's float32 exponent in the low bits.
+#define ROUNDER (0x1.8p23f + 127)
+
+// 2^f on [-0.5, 0.5]; relative error 1e-7.
+INLINE vec exp2_fraction(vec f) {
+  return POLYNOMIAL(f, 0.00132647424f, 0.00967151765f, 0.0555073358f, 0.240222424f, 0.693147004f, 1);
+}
+
+// 2^x for x in [-127, 127]; 0 at the low end.
+INLINE vec exp2_bounded(vec x) {
+  vec rounded = x + ROUNDER;
+  return exp2_fraction(x - (rounded - ROUNDER)) * (vec)((uvec)rounded << 23);
+}
+
+INLINE vec exp_nonpositive(vec x) { return exp2_bounded(maximum(splat(-127), x * LOG2_E)); }
+
+// Over the whole range. The power of two is applied in two halves, so that neither overflows early.
+INLINE vec exponential(vec x) {
+  x = minimum(splat(89), maximum(splat(-104), x));
+  vec whole = (x * LOG2_E + ROUNDER) - ROUNDER, half = whole * 0.5f + ROUNDER, other = whole - (half - ROUNDER);
+  vec rest = (x - whole * 0.693359375f) + whole * 2.12194440e-4f;  // ln 2 in two parts keeps this exact.
+  return exp2_fraction(rest * LOG2_E) * (vec)((uvec)half << 23) * (vec)((uvec)(other + ROUNDER) << 23);
+}
+
+INLINE vec sigmoid(vec x) { return 1 / (1 + exp2_bounded(minimum(splat(127), maximum(splat(-127), x * -LOG2_E)))); }
+
+INLINE vec hyperbolic_tangent(vec x) {
+  vec size = absolute(x), square = x * x, e = exp_nonpositive(-2 * size);
+  vec near_zero = x * POLYNOMIAL(square, 0.0172568634f, -0.0530528985f, 0.133259863f, -0.333331496f, 1);
+  return blend(size < 0.5f, near_zero, with_sign_of((1 - e) / (1 + e), x));
+}
+
+// The normal distribution's tail beyond x, for x in [0, 6]; absolute error 7e-8.
+INLINE vec normal_tail(vec x) {
+  return exp2_bounded(POLYNOMIAL(x, 6.46700437e-06f, -3.6180918e-05f, -0.000479475944f, 0.00747756287f,
+                                 -0.0527529493f, -0.459136248f, -1.15111172f, -1));
+}
+
+INLINE vec gelu(vec x) {
+  vec size = minimum(splat(6), absolute(x));
+  return maximum(splat(0), x) - size * normal_tail(size);
+}
+
+INLINE vec error_function(vec x) {
+  vec size = absolute(x);
+  vec near_zero = x * POLYNOMIAL(x * x, 0.00471990788f, -0.0267581455f, 0.112828381f, -0.376126081f, 1.12837911f);
+  return blend(size < 0.5f, near_zero, with_sign_of(1 - 2 * normal_tail(minimum(splat(6), size * 1.41421356f)), x));
+}
+
+// To the nearest integer, halves away from zero, as the format's quantization asks.
+INLINE ivec round_away(vec x) { return __builtin_convertvector(x + with_sign_of(splat(0.49999997f), x), ivec); }

@@ -1,0 +1,52 @@
+// A block of rows times a range of a packed matrix's columns: the loop over panels that every product shares.
+#pragma once
+
+#include "tile.h"
+
+// `y`, the residual and the epilogue's vectors start at the layer's column 0; `columns` starts on a panel.
+typedef struct {
+  const word *a, *b;
+  char *y;
+  const float *residual;
+  const Epilogue *epilogue;
+  i64 a_stride, y_stride, residual_stride, rows, depth, block_depth, vectors;
+  Range columns;
+  enum Arithmetic arithmetic;
+} Product;
+
+static const Epilogue NO_EPILOGUE = {.low = -INFINITY, .high = INFINITY};
+
+// Panels are `vectors` wide, except that the last has only as many vectors as its columns need.
+INLINE i64 packed_size(i64 depth, i64 columns) { return depth * round_up(columns, LANES); }
+
+// One slice of the depth. Until the last, partial sums wait in `y`.
+INLINE void multiply_slice(const Product *m, Range slice) {
+  const bool is_first = slice.begin == 0, is_last = slice.end == m->depth, is_int8 = m->arithmetic != FLOATS;
+  const Epilogue *e = is_last ? m->epilogue : &NO_EPILOGUE;
+  const i64 width = m->vectors * LANES;
+  Tiling tiling = tiling_of(m->rows, m->vectors);
+  Panel p = {.a = m->a + slice.begin, .a_stride = m->a_stride, .y_stride = m->y_stride,
+             .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
+             .zero_point = e->zero_point, .low = e->low, .high = e->high,
+             .ahead_step = lesser(64, 128 / (tiling.taller + tiling.others) + 1)};
+  for (i64 column = m->columns.begin; column < m->columns.end; column += width) {
+    p.columns = lesser(width, m->columns.end - column);
+    const i64 vectors = divide_up(p.columns, LANES);
+    if (vectors != m->vectors) tiling = tiling_of(m->rows, vectors);
+    p.b = m->b + column * m->depth + slice.begin * vectors * LANES;
+    p.ahead = (const char *)(is_last || column + width < m->columns.end
+                                 ? p.b + vectors * LANES * m->depth
+                                 : m->b + m->columns.begin * m->depth + slice.end * width);
+    p.y = m->y + column * (is_int8 ? 1 : 4);
+    p.bias = e->bias ? e->bias + column : NULL;
+    p.scales = e->scales ? e->scales + column : NULL;
+    p.residual = !is_first ? (const float *)p.y : m->residual ? m->residual + column : NULL;
+    run_panel(&p, tiling, vectors, m->arithmetic);
+    activate(e, (float *)p.y, m->rows, m->y_stride, column, p.columns);
+  }
+}
+
+OUT_OF_LINE void multiply(const Product *m) {
+  const i64 step = m->block_depth ? m->block_depth : m->depth;
+  for (i64 k = 0; k < m->depth; k += step) multiply_slice(m, (Range){k, lesser(k + step, m->depth)});
+}

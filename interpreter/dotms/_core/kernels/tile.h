@@ -1,0 +1,138 @@
+// The GEMM microkernel: a tile of the output stays in registers while the rows of A meet one packed panel of B.
+// Floats, int16 pairs and int8 quads all come as 32-bit words, so only the multiply-add and the ending differ.
+#pragma once
+
+#include "epilogue.h"
+
+#define MOST_ROWS 8  // More would run out of general registers.
+#define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
+
+// Some rows of A times one panel of B. Pointers are already at the panel's first column.
+typedef struct {
+  const word *a, *b, *bias;
+  const float *residual, *scales;
+  char *y;
+  i64 a_stride, y_stride, residual_stride, depth, columns;
+  float zero_point, low, high;
+  const char *ahead;  // The next panel, fetched a little at a time while this one is in use.
+  i64 ahead_step;
+} Panel;
+
+INLINE vec multiply_add(vec sum, const word *a, vec b, enum Arithmetic arithmetic) {
+  if (arithmetic == FLOATS) return sum + splat(*a) * b;
+  uint32_t bits;
+  memcpy(&bits, a, sizeof bits);
+  uvec repeated = bits + (uvec){0};
+  return (vec)(arithmetic == PAIRS ? dot_pairs((uvec)sum, repeated, (uvec)b) : dot_quads((uvec)sum, repeated, (uvec)b));
+}
+
+INLINE void accumulate(vec *sums, const word *const *a, i64 k, const word *b, int rows, int vectors,
+                       enum Arithmetic arithmetic) {
+  vec weights[MOST_VECTORS];
+  UNROLLED for (int v = 0; v < vectors; v++) weights[v] = load(b + v * LANES);
+  UNROLLED for (int r = 0; r < rows; r++) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      sums[r * vectors + v] = multiply_add(sums[r * vectors + v], a[r] + k, weights[v], arithmetic);
+    }
+  }
+}
+
+// The ending of a tile whose last vector is partly used. It also adds the bias, which whole tiles start from.
+OUT_OF_LINE void finish_ragged(const Panel *p, const vec *sums, i64 row, int rows, int vectors, bool is_int8) {
+  for (int r = 0; r < rows; r++, row++) {
+    EACH_VECTOR(i, n, p->columns, {
+      vec sum = sums[r * vectors + i / LANES], bias = p->bias ? load_some(p->bias + i, n) : (vec){0};
+      if (is_int8) {
+        sum = to_float((ivec)((uvec)sum + (uvec)bias)) * load_some(p->scales + i, n) + p->zero_point;
+        narrow_some(p->y + row * p->y_stride + i, nearest(clamp(sum, p->low, p->high)), n);
+      } else {
+        sum += p->residual ? bias + load_some(p->residual + row * p->residual_stride + i, n) : bias;
+        store_some((float *)p->y + row * p->y_stride + i, clamp(sum, p->low, p->high), n);
+      }
+    });
+  }
+}
+
+INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vectors, bool is_int8) {
+  const i64 y_stride = p->y_stride, residual_stride = p->residual_stride;
+  if (is_int8) {
+    UNROLLED for (int i = 0; i < rows * vectors; i++) {
+      sums[i] = to_float((ivec)sums[i]) * load(p->scales + i % vectors * LANES) + p->zero_point;
+    }
+  } else if (p->residual) {
+    const float *residual = p->residual + row * residual_stride;
+    UNROLLED for (int r = 0; r < rows; r++, residual += residual_stride) {
+      UNROLLED for (int v = 0; v < vectors; v++) sums[r * vectors + v] += load(residual + v * LANES);
+    }
+  }
+  clamp_all(sums, rows * vectors, p->low, p->high);
+  const i64 row_bytes = y_stride * (is_int8 ? 1 : 4);
+  char *y = p->y + row * row_bytes;
+  UNROLLED for (int r = 0; r < rows; r++, y += row_bytes) {
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      if (is_int8) narrow(y + v * LANES, nearest(sums[r * vectors + v]));
+      else store((float *)y + v * LANES, sums[r * vectors + v]);
+    }
+  }
+}
+
+INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
+  // A small tile has too few sums to hide the latency of a multiply-add, so it keeps two sets.
+  const int size = rows * vectors, width = vectors * LANES;
+  const bool is_split = arithmetic == FLOATS && size <= 4, is_whole = p->columns == width;
+  const i64 depth = p->depth, ahead_step = p->ahead_step;
+  const char *ahead = p->ahead;
+  for (; count; count--, row += rows) {
+    vec sums[ACCUMULATORS], odd_sums[4] = {0};
+    const word *a[MOST_ROWS], *b = p->b;
+    UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + (row + r) * p->a_stride;
+    UNROLLED for (int v = 0; v < vectors; v++) {
+      vec start = is_whole && p->bias ? load(p->bias + v * LANES) : (vec){0};
+      UNROLLED for (int r = 0; r < rows; r++) sums[r * vectors + v] = start;
+    }
+    i64 k = 0;
+    for (; k + 2 <= depth; k += 2, b += 2 * width) {
+      UNROLLED for (int line = 0; line < width; line += 16) __builtin_prefetch(ahead, 0, 2), ahead += ahead_step;
+      accumulate(sums, a, k, b, rows, vectors, arithmetic);
+      accumulate(is_split ? odd_sums : sums, a, k + 1, b + width, rows, vectors, arithmetic);
+    }
+    if (k < depth) accumulate(sums, a, k, b, rows, vectors, arithmetic);
+    if (is_split) UNROLLED for (int i = 0; i < size; i++) sums[i] += odd_sums[i];
+    if (is_whole) {
+      finish_whole(p, sums, row, rows, vectors, arithmetic != FLOATS);
+    } else {
+      vec spilled[ACCUMULATORS];  // A copy, so that `sums` never needs an address.
+      UNROLLED for (int i = 0; i < size; i++) spilled[i] = sums[i];
+      finish_ragged(p, spilled, row, rows, vectors, arithmetic != FLOATS);
+    }
+  }
+  p->ahead = ahead;
+}
+
+// One function per arithmetic and tile size; those that this instruction set cannot hold are empty.
+#define EACH_HEIGHT(X, A, V) X(A, V, 1) X(A, V, 2) X(A, V, 3) X(A, V, 4) X(A, V, 5) X(A, V, 6) X(A, V, 7) X(A, V, 8)
+#define EACH_WIDTH(X, A) EACH_HEIGHT(X, A, 1) EACH_HEIGHT(X, A, 2) EACH_HEIGHT(X, A, 3) EACH_HEIGHT(X, A, 4)
+#define EACH_TILE(X) EACH_WIDTH(X, FLOATS) EACH_WIDTH(X, PAIRS) EACH_WIDTH(X, QUADS)
+#define DEFINE_TILES(A, V, R)                                                                          \
+  static void tiles_##A##_##V##_##R(Panel *p, i64 row, i64 count) {                                    \
+    if (V <= MOST_VECTORS && R <= TILE_ROWS(V) && (A != QUADS || HAS_QUADS)) run_tiles(p, row, count, R, V, A); \
+  }
+#define LIST_TILES(A, V, R) [A][V - 1][R - 1] = tiles_##A##_##V##_##R,
+EACH_TILE(DEFINE_TILES)
+static void (*const tile_functions[3][4][MOST_ROWS])(Panel *, i64, i64) = {EACH_TILE(LIST_TILES)};
+
+// Rows shared evenly among the fewest tiles, so that none is left with too few to run at full speed.
+typedef struct {
+  int height, taller, others;  // `taller` tiles have one row more than `height`.
+} Tiling;
+
+INLINE Tiling tiling_of(int rows, int vectors) {
+  static const int heights[] = {TILE_ROWS(1), TILE_ROWS(2), TILE_ROWS(3), TILE_ROWS(4)};
+  int tiles = (rows + heights[vectors - 1] - 1) / heights[vectors - 1];
+  return (Tiling){rows / tiles, rows % tiles, tiles - rows % tiles};
+}
+
+INLINE void run_panel(Panel *p, Tiling tiling, int vectors, enum Arithmetic arithmetic) {
+  if (tiling.taller) tile_functions[arithmetic][vectors - 1][tiling.height](p, 0, tiling.taller);
+  tile_functions[arithmetic][vectors - 1][tiling.height - 1](p, tiling.taller * (tiling.height + 1), tiling.others);
+}

@@ -1,0 +1,172 @@
+// Winograd's convolution: tiles of the input and the 3x3 kernel are transformed so that their convolution becomes
+// one product per point, that is one GEMM over channels. 4x4 outputs take 36 products instead of 144; 2x2 take 16.
+#pragma once
+
+#include "pack.h"
+
+// The 4x4 form interpolates at 0, infinity, +-NEAR and +-FAR, which rounds far better than the usual +-1 and +-2.
+#define NEAR 0.625f
+#define FAR 1.5f
+#define NEAR_2 (NEAR * NEAR)
+#define FAR_2 (FAR * FAR)
+
+INLINE void transform_kernel(const vec *g, vec *out, int unit) {
+  if (unit == 2) {
+    out[0] = g[0], out[1] = (g[0] + g[2] + g[1]) * 0.5f, out[2] = (g[0] + g[2] - g[1]) * 0.5f, out[3] = g[2];
+    return;
+  }
+  const float near_weight = 1 / (2 * NEAR_2 * (NEAR_2 - FAR_2)), far_weight = 1 / (2 * FAR_2 * (FAR_2 - NEAR_2));
+  const vec near = g[0] + NEAR_2 * g[2], far = g[0] + FAR_2 * g[2];
+  out[0] = g[0] * (1 / (NEAR_2 * FAR_2));
+  out[1] = (near + NEAR * g[1]) * near_weight, out[2] = (near - NEAR * g[1]) * near_weight;
+  out[3] = (far + FAR * g[1]) * far_weight, out[4] = (far - FAR * g[1]) * far_weight;
+  out[5] = g[2];
+}
+
+INLINE void transform_input(const vec *d, vec *out, int unit) {
+  if (unit == 2) {
+    out[0] = d[0] - d[2], out[1] = d[1] + d[2], out[2] = d[2] - d[1], out[3] = d[3] - d[1];
+    return;
+  }
+  const vec near_even = d[4] - FAR_2 * d[2], near_odd = d[3] - FAR_2 * d[1];
+  const vec far_even = d[4] - NEAR_2 * d[2], far_odd = d[3] - NEAR_2 * d[1];
+  out[0] = far_even - FAR_2 * (d[2] - NEAR_2 * d[0]);
+  out[1] = near_even + NEAR * near_odd, out[2] = near_even - NEAR * near_odd;
+  out[3] = far_even + FAR * far_odd, out[4] = far_even - FAR * far_odd;
+  out[5] = (d[5] - NEAR_2 * d[3]) - FAR_2 * far_odd;
+}
+
+INLINE void transform_output(const vec *m, vec *out, int unit) {
+  if (unit == 2) {
+    out[0] = m[0] + m[1] + m[2], out[1] = m[1] - m[2] + m[3];
+    return;
+  }
+  const vec near_even = m[1] + m[2], near_odd = NEAR * (m[1] - m[2]), far_even = m[3] + m[4], far_odd = FAR * (m[3] - m[4]);
+  out[0] = m[0] + near_even + far_even;
+  out[1] = near_odd + far_odd;
+  out[2] = NEAR_2 * near_even + FAR_2 * far_even;
+  out[3] = NEAR_2 * near_odd + (FAR_2 * far_odd + m[5]);
+}
+
+// A task is one panel of columns.
+static void winograd_weights(const WinogradWeights *s, Task task) {
+  const Range columns = piece(task.index, s->vectors * LANES, s->columns);
+  const i64 side = s->unit + 2, depth = 9 * s->channels, plane = packed_size(s->channels, s->columns);
+  const i64 size = packed_size(s->channels, columns.end - columns.begin);
+  float *taps = (float *)task.scratch, *y = s->y + columns.begin * s->channels;
+  pack_panel(s->x + columns.begin * depth, taps, depth, columns.end - columns.begin, 1, depth);
+  for (i64 i = 0; i < size; i += LANES) {
+    vec rows[3][6], out[6];
+    for (int ky = 0; ky < 3; ky++) {
+      const float *g = taps + 3 * ky * size + i;
+      transform_kernel((vec[]){load(g), load(g + size), load(g + 2 * size)}, rows[ky], s->unit);
+    }
+    for (int px = 0; px < side; px++) {
+      transform_kernel((vec[]){rows[0][px], rows[1][px], rows[2][px]}, out, s->unit);
+      for (int py = 0; py < side; py++) store(y + (py * side + px) * plane + i, out[py]);
+    }
+  }
+}
+
+// The top left output pixel of a tile.
+typedef struct {
+  i64 image, y, x;
+} Corner;
+
+INLINE Corner corner_of(const Winograd *s, i64 tile, int unit) {
+  const i64 across = divide_up(s->horizontal.output, unit), down = divide_up(s->vertical.output, unit);
+  return (Corner){tile / across / down, tile / across % down * unit, tile % across * unit};
+}
+
+INLINE void input_vector(const float *const *pixels, float *to, i64 plane, i64 c, i64 n, int unit) {
+  const int side = unit + 2;
+  vec rows[6][6], line[6], out[6];
+  UNROLLED for (int y = 0; y < side; y++) {
+    UNROLLED for (int x = 0; x < side; x++) line[x] = load_some(pixels[y * side + x] + c, n);
+    transform_input(line, rows[y], unit);
+  }
+  UNROLLED for (int x = 0; x < side; x++) {
+    UNROLLED for (int y = 0; y < side; y++) line[y] = rows[y][x];
+    transform_input(line, out, unit);
+    UNROLLED for (int y = 0; y < side; y++) store(to + (y * side + x) * plane + c, out[y]);
+  }
+}
+
+INLINE void input_tile(const Winograd *s, Corner corner, float *to, i64 plane, int unit) {
+  const Axis *v = &s->vertical, *h = &s->horizontal;
+  const int side = unit + 2;
+  const float *pixels[36];
+  for (int y = 0; y < side; y++) {
+    for (int x = 0; x < side; x++) {
+      const i64 iy = corner.y + y - v->before, ix = corner.x + x - h->before;
+      const bool is_inside = iy >= 0 && iy < v->size && ix >= 0 && ix < h->size;
+      pixels[y * side + x] = is_inside ? s->x + ((corner.image * v->size + iy) * h->size + ix) * s->channels : s->padding;
+    }
+  }
+  EACH_VECTOR(c, n, s->channels, input_vector(pixels, to, plane, c, n, unit));
+}
+
+INLINE void output_vector(const Winograd *s, const float *from, i64 plane, i64 offset, i64 height, i64 width, i64 c,
+                          i64 n, int unit) {
+  const Epilogue *e = &s->epilogue;
+  const int side = unit + 2;
+  const i64 pitch = s->columns, row_pitch = s->horizontal.output * pitch;
+  const vec bias = bias_at(e, c, n);
+  const float low = e->low, high = e->high, *residual = e->residual;
+  vec columns[6][4], line[6], out[4];
+  UNROLLED for (int x = 0; x < side; x++) {
+    UNROLLED for (int y = 0; y < side; y++) line[y] = load(from + (y * side + x) * plane);
+    transform_output(line, columns[x], unit);
+  }
+  UNROLLED for (int y = 0; y < unit; y++) {
+    if (y == height) break;
+    UNROLLED for (int x = 0; x < side; x++) line[x] = columns[x][y];
+    transform_output(line, out, unit);
+    UNROLLED for (int x = 0; x < unit; x++) {
+      if (x == width) break;
+      const i64 at = offset + y * row_pitch + x * pitch + c;
+      const vec sum = residual ? out[x] + bias + load_some(residual + at, n) : out[x] + bias;
+      store_some(s->y + at, clamp(sum, low, high), n);
+    }
+  }
+}
+
+INLINE void output_tile(const Winograd *s, Corner corner, const float *from, i64 plane, Range columns, int unit) {
+  const Axis *v = &s->vertical, *h = &s->horizontal;
+  const i64 height = lesser(unit, v->output - corner.y), width = lesser(unit, h->output - corner.x);
+  const i64 offset = ((corner.image * v->output + corner.y) * h->output + corner.x) * s->columns;
+  const i64 count = columns.end - columns.begin;
+  EACH_VECTOR(c, n, count, output_vector(s, from + c, plane, offset, height, width, columns.begin + c, n, unit));
+  for (i64 y = 0; y < height; y++) {
+    activate(&s->epilogue, s->y + offset + y * h->output * s->columns + columns.begin, width, s->columns, columns.begin, count);
+  }
+}
+
+// Scratch holds a plane of transformed inputs per point, then a plane of products per point.
+// Planes are one cache line longer than they need be, so that they do not all fall into the same cache sets.
+INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
+  const Winograd copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
+  const i64 all_tiles = s->images * divide_up(s->vertical.output, unit) * divide_up(s->horizontal.output, unit);
+  const i64 column_pieces = divide_up(s->columns, s->task_columns), points = (unit + 2) * (unit + 2);
+  const Range tiles = piece(task.index / column_pieces, s->task_tiles, all_tiles);
+  const Range columns = piece(task.index % column_pieces, s->task_columns, s->columns);
+  const i64 count = tiles.end - tiles.begin, in_pitch = round_up(s->channels, LANES), out_pitch = s->task_columns;
+  const i64 in_plane = count * in_pitch + 16, out_plane = count * out_pitch + 16;
+  float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
+  for (i64 t = 0; t < count; t++) input_tile(s, corner_of(s, tiles.begin + t, unit), inputs + t * in_pitch, in_plane, unit);
+  for (i64 point = 0; point < points; point++) {
+    // Whole vectors: the padding columns have zero weights.
+    multiply(&(Product){.a = inputs + point * in_plane, .a_stride = in_pitch, .rows = count, .depth = s->channels,
+                        .b = s->weights + point * packed_size(s->channels, s->columns) + columns.begin * s->channels,
+                        .y = (char *)(products + point * out_plane), .y_stride = out_pitch, .epilogue = &NO_EPILOGUE,
+                        .vectors = s->vectors, .columns = {0, round_up(columns.end - columns.begin, LANES)}});
+  }
+  for (i64 t = 0; t < count; t++) {
+    output_tile(s, corner_of(s, tiles.begin + t, unit), products + t * out_pitch, out_plane, columns, unit);
+  }
+}
+
+static void winograd(const Winograd *s, Task task) {
+  if (s->unit == 4) winograd_task(s, task, 4);
+  else winograd_task(s, task, 2);
+}

@@ -1,0 +1,50 @@
+#define LANES 8
+#define MOST_VECTORS 3
+#define ACCUMULATORS 12
+#define IN_REGISTER(x) __asm__("" : "+x"(x))
+#include "types.h"
+
+#include "../isa.h"
+#define HAS_QUADS ASSEMBLES_AVX_VNNI
+
+INLINE vec maximum(vec a, vec b) { return _mm256_max_ps(a, b); }
+INLINE vec minimum(vec a, vec b) { return _mm256_min_ps(a, b); }
+INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
+INLINE ivec nearest(vec x) { return (ivec)_mm256_cvtps_epi32(x); }
+INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)p)); }
+
+INLINE void narrow(char *p, ivec v) {
+  __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
+  _mm_storel_epi64((__m128i_u *)p, _mm_packs_epi16(halves, halves));
+}
+
+INLINE vec load_part(const float *p, i64 n) {
+  return _mm256_maskload_ps(p, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)n));
+}
+
+// In pieces, because AMD's masked store is very slow.
+INLINE void store_part(float *p, vec v, i64 n) {
+  __m128 rest = _mm256_castps256_ps128(v);
+  if (n & 4) _mm_storeu_ps(p, rest), rest = _mm256_extractf128_ps(v, 1), p += 4;
+  if (n & 2) memcpy(p, &rest, 8), rest = _mm_movehl_ps(rest, rest), p += 2;
+  if (n & 1) *p = rest[0];
+}
+
+// Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way
+// VNNI needs no build of its own.
+INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) {
+  uvec products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+  return sum;
+}
+
+INLINE uvec dot_quads(uvec sum, uvec a, uvec b) {
+#if HAS_QUADS
+  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#endif
+  return sum;
+}
+
+INLINE void widen_halves(int16_t *to, const char *p) {
+  _mm256_storeu_si256((__m256i_u *)to, _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)p)));
+}

@@ -1,0 +1,32 @@
+#define LANES 16
+#define MOST_VECTORS 4
+#define ACCUMULATORS 24
+#define HAS_QUADS 1
+#define IN_REGISTER(x) __asm__("" : "+v"(x))
+#include "types.h"
+
+INLINE vec maximum(vec a, vec b) { return _mm512_max_ps(a, b); }
+INLINE vec minimum(vec a, vec b) { return _mm512_min_ps(a, b); }
+INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
+INLINE ivec nearest(vec x) { return (ivec)_mm512_cvtps_epi32(x); }
+INLINE ivec widen(const char *p) { return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i_u *)p)); }
+INLINE void narrow(char *p, ivec v) { _mm_storeu_si128((__m128i_u *)p, _mm512_cvtsepi32_epi8((__m512i)v)); }
+INLINE vec load_part(const float *p, i64 n) { return _mm512_maskz_loadu_ps((__mmask16)((1u << n) - 1), p); }
+INLINE void store_part(float *p, vec v, i64 n) { _mm512_mask_storeu_ps(p, (__mmask16)((1u << n) - 1), v); }
+
+// Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way
+// VNNI needs no build of its own.
+INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) {
+  uvec products;
+  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  return sum;
+}
+
+INLINE uvec dot_quads(uvec sum, uvec a, uvec b) {
+  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
+
+INLINE void widen_halves(int16_t *to, const char *p) {
+  _mm512_storeu_si512(to, _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i_u *)p)));
+}

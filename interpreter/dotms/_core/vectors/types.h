@@ -1,0 +1,21 @@
+// Vector types of LANES lanes. Each instruction set's header adds the few operations that C's operators lack:
+//   maximum, minimum        give their second argument if either is NaN
+//   load_part, store_part   touch only the first n lanes
+//   widen, narrow           between LANES int8 in memory and int32 lanes; narrowing saturates
+//   widen_halves            2 * LANES int8 to int16, in memory
+//   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8
+//   IN_REGISTER             keeps the compiler from loading a value again for each use
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "../steps.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
+#define UNROLLED _Pragma("GCC unroll 64")
+
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));  // For arithmetic that may wrap.
