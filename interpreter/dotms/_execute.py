@@ -61,5 +61,5 @@ def _run_pivot(node: Node, inputs: Sequence[Value], planner: Planner, state: Run
     with np.errstate(all="ignore"):
         results = run_node(node, inputs)
     if state.recorder:
-        state.recorder(node, "numpy", start, time.monotonic())
+        state.recorder(node, "NumPy", start, time.monotonic())
     return results

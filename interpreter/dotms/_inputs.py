@@ -24,7 +24,7 @@ def position_of(name: str, inputs: Sequence[Tensor]) -> int:
 
 def convert_inputs(given: Inputs, inputs: Sequence[Tensor]) -> list[Array]:
     """One array per input, in the file's order and with the input's dtype."""
-    values = given if type(given) is list else _in_order(given, inputs)
+    values = given if type(given) is list else in_order(given, inputs)
     if len(values) != len(inputs):
         raise InputError(f"the model takes {len(inputs)} input(s), {_names(inputs)}, but got {len(values)}")
     return [
@@ -48,7 +48,7 @@ def blame_shapes(error: Error, inputs: Sequence[Tensor], shapes: Sequence[tuple[
     return InputError(f"{'; '.join(mismatches)}. That fails at {error}") if mismatches else error
 
 
-def _in_order(given: Any, inputs: Sequence[Tensor]) -> Sequence[Any]:
+def in_order(given: Any, inputs: Sequence[Tensor]) -> Sequence[Any]:
     if isinstance(given, np.ndarray):
         return [given]
     if isinstance(given, Mapping):

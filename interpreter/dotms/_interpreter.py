@@ -1,47 +1,152 @@
 """Run a model."""
 
-from collections.abc import Sequence
-from typing import Literal
+import functools
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
-import numpy as np
-
+from dotms._cache import BoundedCache
 from dotms._dtypes import Array
-from dotms._errors import InvalidModelError
-from dotms._execute import execute
-from dotms._inputs import Inputs, blame_shapes, check_shape, convert_inputs
+from dotms._errors import InputError, UnsupportedError
+from dotms._infer.inputs import input_facts
+from dotms._inputs import Inputs, convert_inputs, in_order
 from dotms._model import Model, load
 from dotms._outputs import Outputs
 from dotms._prepare.support import require_supported
+from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.file import ModelSource
+from dotms._real_values import dequantize_output, quantize_input
 from dotms._run_state import RunState
-from dotms._schedule.planner import Planner
+from dotms._runner import Runner
 from dotms._schedule.steps import Backend
+from dotms._simplify.constants import Constants
+from dotms._tensor import Tensor
+from dotms._values import Value
+from dotms._watch import find_tensors, watching
+
+_MOST_THREADS = 1024
+_MOST_SELECTIONS = 8
+_NO_CORE = "dotms was installed without its C core, probably for want of a C compiler"
 
 
 class Interpreter:
+    """Runs one model. Threads may share it; it can be pickled, and used after a fork.
+
+    `threads` defaults to the usable cores. `backend` is "native", "numpy" (the plain reference), or "auto": native
+    if the C core was built. `max_memory` is in bytes, and `timeout` in seconds per run.
+    """
+
     def __init__(
         self,
         model: Model | ModelSource,
         *,
         threads: int | None = None,
         backend: Literal["auto", "native", "numpy"] = "auto",
-        max_memory: int = 8 * 2**30,
+        max_memory: int = DEFAULT_MAX_MEMORY,
         timeout: float | None = None,
     ) -> None:
-        self.model = model if isinstance(model, Model) else load(model)
-        require_supported(self.model._graph)
-        self._graph = self.model._prepared
-        self._planner = Planner(self._graph, Backend(max_memory))
+        _check_options(threads, backend, max_memory, timeout)
+        self._options = {"threads": threads, "backend": backend, "max_memory": max_memory, "timeout": timeout}
+        self._model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
+        require_supported(self._model._graph)
+        graph = self._model._prepared
+        input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])  # Refuses inputs of no known type.
         self._timeout = timeout
+        self._backend = _make_backend(backend, threads or _usable_cores(), int(max_memory))
+        self._constants = Constants(int(max_memory) // 2)
+        self._runner = Runner(graph, self._backend, self._constants)
+        self._names = tuple(tensor.name for tensor in graph.outputs)
+        self._selections = BoundedCache[tuple[str, ...], tuple[tuple[Tensor, ...], Runner]](_MOST_SELECTIONS)
 
-    def run(self, inputs: Inputs, outputs: Sequence[str] | None = None) -> Outputs:
-        graph = self._graph
-        arrays = convert_inputs(inputs, graph.inputs)
-        for tensor, array in zip(graph.inputs, arrays, strict=True):
-            check_shape(tensor, array.shape)
-        try:
-            results = execute(self._planner, arrays, RunState(self._timeout))
-        except InvalidModelError as error:
-            raise blame_shapes(error, graph.inputs, [array.shape for array in arrays]) from None
-        fresh: list[Array] = [np.array(result, order="C") for result in results]
-        return Outputs(tuple(tensor.name for tensor in graph.outputs), fresh)
+    def __reduce__(self) -> tuple[Callable[[Model], "Interpreter"], tuple[Model]]:
+        return functools.partial(Interpreter, **self._options), (self._model,)  # type: ignore[arg-type]
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    @property
+    def backend(self) -> Literal["native", "numpy"]:
+        return "native" if self._backend.machine else "numpy"
+
+    @property
+    def threads(self) -> int:
+        """Those of the C core; 1 on the NumPy backend."""
+        return self._backend.machine.threads if self._backend.machine else 1
+
+    def run(self, inputs: Inputs, outputs: Sequence[str] | None = None, *, quantize: bool = False) -> Outputs:
+        """Run on arrays given in the file's order or by name. Shapes follow the arrays.
+
+        `outputs` names other tensors, or their nodes, to return instead; one inside a loop gives its last value.
+        With `quantize`, floats are quantized for quantized inputs, and quantized outputs come back as floats.
+        """
+        graph = self._runner.graph
+        if quantize:
+            inputs = list(map(quantize_input, in_order(inputs, graph.inputs), graph.inputs))
+        arrays, state = convert_inputs(inputs, graph.inputs), RunState(self._timeout)
+        if outputs is None:
+            names, tensors, results = self._names, graph.outputs, self._runner.run(arrays, state)
+        else:
+            names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+            tensors, results = self._run_selection(names, arrays, state)
+        return Outputs(names, list(map(dequantize_output, results, tensors)) if quantize else results)
+
+    def _watching(self, tensors: Sequence[Tensor]) -> Runner:
+        """A runner that shows these tensors to the run's observer, by their positions."""
+        return Runner(watching(self._runner.graph, tensors), self._backend, self._constants)
+
+    def _run_selection(
+        self, names: tuple[str, ...], arrays: list[Array], state: RunState
+    ) -> tuple[tuple[Tensor, ...], list[Array]]:
+        graph = self._runner.graph
+        tensors, runner = self._selections.get(names) or self._selections.add(names, self._select(names))
+        if len(graph.subgraphs) == 1:
+            return tensors, runner.run(arrays, state)
+        values: dict[Tensor, Value] = {tensor: tensor.value for tensor in tensors if tensor.value is not None}
+        state.observer = lambda key, value: values.__setitem__(tensors[key], value)
+        values.update(zip(graph.outputs, runner.run(arrays, state), strict=True))
+        if missing := [tensor.name for tensor in tensors if tensor not in values]:
+            raise InputError(f"tensor {missing[0]!r} got no value: with these inputs, its subgraph did not run")
+        taken = set(map(id, arrays))
+        return tensors, [runner.fresh(values[tensor], taken) for tensor in tensors]
+
+    def _select(self, names: tuple[str, ...]) -> tuple[tuple[Tensor, ...], Runner]:
+        graph = self._runner.graph
+        if not all(isinstance(name, str) for name in names):
+            raise InputError(f"outputs must be a list of names, not {list(names)!r}")
+        tensors = find_tensors(graph, names)
+        if len(graph.subgraphs) > 1:
+            return tensors, self._watching(tensors)
+        narrowed = replace(graph, outputs=tensors, subgraphs=(replace(graph.subgraphs[0], outputs=tensors),))
+        return tensors, Runner(narrowed, self._backend, self._constants)
+
+
+def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) -> None:
+    if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+        raise InputError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
+    if backend not in ("auto", "native", "numpy"):
+        raise InputError(f"backend must be 'auto', 'native' or 'numpy', not {backend!r}")
+    if not (isinstance(max_memory, int | float) and 0 < max_memory < math.inf):
+        raise InputError(f"max_memory must be a positive number of bytes, not {max_memory!r}")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _make_backend(name: str, threads: int, max_memory: int) -> Backend:
+    if name == "numpy":
+        return Backend(max_memory, None)
+    try:
+        from dotms._native.machine import Machine
+    except ImportError:
+        if name == "native":
+            raise UnsupportedError(f"the native backend is not available: {_NO_CORE}") from None
+        warnings.warn(f"{_NO_CORE}; running on NumPy, which is slower", RuntimeWarning, stacklevel=3)
+        return Backend(max_memory, None)
+    return Backend(max_memory, Machine(threads, max_memory))

@@ -15,14 +15,18 @@ from dotms._inputs import blame_shapes, check_shape, position_of
 from dotms._populate import populate
 from dotms._prepare import prepare
 from dotms._prepare.order import is_tail_call
+from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.file import ModelSource, read_file
 from dotms._shapes import NodeShapes, Shapes, TensorInfo, describe
 from dotms._tensor import Tensor
 
 
-def load(source: ModelSource) -> "Model":
-    """Read a model from a path or from bytes. It loads even if some of its operators cannot run."""
-    return Model(populate(read_file(source)))
+def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":
+    """Read a model from a path or from bytes. It loads even if some of its operators cannot run.
+
+    `max_memory` bounds the bytes that its compressed and external weights may unpack to.
+    """
+    return Model(populate(read_file(source, max_memory)))
 
 
 class Model:

@@ -31,7 +31,10 @@ class RunState:
 
     def check_time(self) -> None:
         if self.timeout is not None and time.monotonic() > self.deadline:
-            raise LimitError(f"the run took longer than its timeout of {self.timeout:g} s")
+            raise self.timed_out()
+
+    def timed_out(self) -> LimitError:
+        return LimitError(f"the run took longer than its timeout of {self.timeout:g} s")
 
 
 Step: TypeAlias = Callable[[Frame, RunState], None]

@@ -101,6 +101,10 @@ class TensorList:
         length = max(self.length, index + 1)
         return TensorList(item.dtype, element_shape, length, self._rows, self._written.put(index, item), seen)
 
+    def items(self) -> Iterator[tuple[int, Array]]:
+        """The slots that are set."""
+        return ((index, item) for index in range(self.length) if (item := self.get(index)) is not None)
+
     def unset_shape(self, hint: Pattern) -> Sizes:
         """The shape of the zeros that stand for an unset slot."""
         shape = merge(hint, self.element_shape)

@@ -47,7 +47,11 @@ class ScaleFusion(Operator):
         return apply_fused(y.astype(x.dtype, copy=False), self.activation_type)
 
     def _align(self, given: Array, rank: int) -> Array:
-        return given.reshape(() if given.size == 1 else given.shape + (1,) * (rank - self.axis % rank - given.ndim))
+        return given.reshape(self.aligned_shape(given.shape, rank))
+
+    def aligned_shape(self, shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
+        """The shape in which a scale or offset broadcasts against an input of this rank."""
+        return () if math.prod(shape) == 1 else shape + (1,) * (rank - self.axis % rank - len(shape))
 
 
 @operator(v0="BatchNorm")

@@ -73,7 +73,11 @@ class Resize(Operator):
     def scratch_bytes(self, x: Fact, size: Fact | None = None) -> int:
         batch, height, width, channels = self.infer(x, size).sizes
         elements = batch * height * max(width, x.sizes[2]) * channels
-        return elements and 4 * elements * working_dtype(x.dtype).itemsize + _TABLE_BYTES * max(height, width)
+        return elements and 4 * elements * working_dtype(x.dtype).itemsize + self.table_bytes(max(height, width))
+
+    @staticmethod
+    def table_bytes(output: int) -> int:
+        return _TABLE_BYTES * output
 
     def taps(self, size: int, output: int) -> tuple[Array, Array]:
         """For one axis, the source indices and their float32 weights, each [output, taps] with 1, 2 or 4 taps."""

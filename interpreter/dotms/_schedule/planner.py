@@ -14,9 +14,10 @@ from dotms._dims import unknown
 from dotms._facts import AnyFact, ClosureFact, Fact, ListFact, Opaque
 from dotms._graph import Graph, Node, Subgraph
 from dotms._infer.node import facts_of, infer_node
+from dotms._job import Job
 from dotms._ops.control import Call
 from dotms._run_state import Step
-from dotms._schedule.steps import Backend, Job, build_steps
+from dotms._schedule.steps import Backend, build_steps
 from dotms._tensor import Tensor
 from dotms._tensor_list import TensorList
 from dotms._values import Value
@@ -74,14 +75,14 @@ class Planner:
             if not node.op.is_pure or not all(map(_has_value, outputs)):
                 jobs.append(Job(node, inputs, outputs, position))
         last_reads = self._last_reads[subgraph]
-        steps, python_reads, arena_bytes = build_steps(jobs, last_reads, self.backend)
+        built = build_steps(jobs, last_reads, self.backend)
         constants: dict[Tensor, Value] = {}
-        for tensor in (*python_reads, *(pivot.inputs if pivot else subgraph.outputs)):
+        for tensor in (*built.numpy_reads, *(pivot.inputs if pivot else subgraph.outputs)):
             fact = known.get(tensor)
             if (value := fact.value if isinstance(fact, Fact) else tensor.value) is not None:
                 constants[tensor] = _read_only(value)
         live = {tensor: fact for tensor, fact in known.items() if last_reads.get(tensor, -1) > end} if pivot else {}
-        return Segment(subgraph, constants, steps, pivot, end + 1, live, arena_bytes)
+        return Segment(subgraph, constants, built.steps, pivot, end + 1, live, built.arena_bytes)
 
 
 def _last_reads(subgraph: Subgraph) -> dict[Tensor, int]:

@@ -1,9 +1,9 @@
-"""Choose a kernel for each node of a segment, and join them into steps."""
+"""Choose a kernel for each node of a segment, and join the nodes into steps."""
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,65 +11,109 @@ from dotms._errors import LimitError
 from dotms._facts import AnyFact, Fact
 from dotms._graph import Node
 from dotms._infer.node import run_node
+from dotms._job import Job
 from dotms._ops.special import Observe
 from dotms._run_state import Frame, RunState, Step
 from dotms._tensor import Tensor
 
-
-class Job(NamedTuple):
-    """A node to run, with its static facts."""
-
-    node: Node
-    inputs: Sequence[AnyFact]
-    outputs: Sequence[AnyFact]
-    position: int
+if TYPE_CHECKING:
+    from dotms._native.machine import Machine
 
 
 @dataclass(frozen=True, slots=True)
 class Backend:
     max_memory: int
+    machine: "Machine | None"  # None runs everything on NumPy.
 
 
-def build_steps(
-    jobs: Sequence[Job], last_reads: Mapping[Tensor, int], backend: Backend
-) -> tuple[list[Step], list[Tensor], int]:
-    """The steps, the tensors that they read from the frame, and the size of their arena."""
-    steps = []
-    for job in jobs:
-        check_memory(job.node, job.inputs, job.outputs, backend.max_memory)
-        dying = {tensor for tensor in job.node.inputs if last_reads[tensor] == job.position and tensor.value is None}
-        steps.append(
-            _observe_step(job.node, job.node.op.key)
-            if isinstance(job.node.op, Observe)
-            else _numpy_step(job.node, dying)
-        )
-    return steps, [tensor for job in jobs for tensor in job.node.inputs], 0
+@dataclass(slots=True)
+class Steps:
+    steps: list[Step] = field(default_factory=list)
+    numpy_reads: list[Tensor] = field(default_factory=list)  # Those with known values must be put in the frame.
+    arena_bytes: int = 0
 
 
-def check_memory(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact], limit: int) -> None:
-    needed = sum(fact.nbytes for fact in outputs if isinstance(fact, Fact) and fact.is_static)
-    needed += node.op.scratch_bytes(*inputs)
-    if needed > limit:
-        raise node.blame(LimitError(f"it needs {needed:,} bytes, and max_memory is {limit:,}"), inputs)
+def build_steps(jobs: Sequence[Job], last_reads: Mapping[Tensor, int], backend: Backend) -> Steps:
+    built, start, held = Steps(), 0, _Held(backend.max_memory)
+    while start < len(jobs):
+        if backend.machine:
+            start += _add_native_run(built, jobs, start, last_reads, backend.machine, held)
+        if start < len(jobs):
+            _add_numpy_step(built, jobs[start], last_reads, held)
+            start += 1
+    return built
 
 
-def _numpy_step(node: Node, dying: set[Tensor]) -> Step:
+def check_memory(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact], limit: int, held: int = 0) -> None:
+    needed = sum(map(_nbytes, outputs)) + node.op.scratch_bytes(*inputs)
+    if held + needed > limit:
+        beside = f" beside {held:,} in use" if needed <= limit else ""
+        raise node.blame(LimitError(f"it needs {needed:,} bytes{beside}, and max_memory is {limit:,}"), inputs)
+
+
+def _nbytes(fact: AnyFact) -> int:
+    return fact.nbytes if isinstance(fact, Fact) and fact.is_static else 0
+
+
+class _Held:
+    """The bytes that a segment's steps have put in the frame and not yet taken out."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.total = limit, 0
+        self._sizes: dict[Tensor, int] = {}
+
+    def update(self, born: Mapping[Tensor, AnyFact], dying: Sequence[Tensor]) -> None:
+        self._sizes.update(sizes := {tensor: _nbytes(fact) for tensor, fact in born.items()})
+        self.total += sum(sizes.values()) - sum(self._sizes.pop(tensor, 0) for tensor in dying)
+
+
+def _add_native_run(
+    built: Steps, jobs: Sequence[Job], start: int, last_reads: Mapping[Tensor, int], machine: "Machine", held: _Held
+) -> int:
+    """Take as many jobs as have native kernels, and return their number."""
+    from dotms._native.assembler import Assembler
+    from dotms._native.runs import NativeRun, add_job
+
+    asm, end = Assembler(machine), start
+    while end < len(jobs) and add_job(asm, jobs[end]):
+        end += 1
+    if end == start:
+        return 0
+    last = jobs[end - 1]
+    made = (pair for job in jobs[start:end] for pair in zip(job.node.outputs, job.outputs, strict=True))
+    results = {tensor: fact for tensor, fact in made if last_reads.get(tensor, -1) > last.position}
+    dying = [tensor for tensor in asm.inputs if last_reads[tensor] <= last.position]
+    try:
+        run = NativeRun(asm, list(results), dying)
+        machine.check_memory(held.total + run.program.arena_bytes + sum(map(_nbytes, results.values())), "it needs")
+    except LimitError as error:
+        largest = max(jobs[start:end], key=lambda job: sum(map(_nbytes, job.outputs)))
+        raise largest.node.blame(error, largest.inputs) from None
+    held.update(results, dying)
+    built.steps.append(run)
+    built.arena_bytes = max(built.arena_bytes, run.program.arena_bytes)
+    return end - start
+
+
+def _add_numpy_step(built: Steps, job: Job, last_reads: Mapping[Tensor, int], held: _Held) -> None:
+    node = job.node
+    check_memory(node, job.inputs, job.outputs, held.limit, held.total)
+    dying = [t for t in {*node.inputs, *node.outputs} if last_reads.get(t, -1) <= job.position and t.value is None]
+    held.update(dict(zip(node.outputs, job.outputs, strict=True)), dying)
+    built.numpy_reads += node.inputs
+
     def step(frame: Frame, state: RunState) -> None:
-        state.check_time()
-        start = time.monotonic()
-        with np.errstate(all="ignore"):
-            frame.update(zip(node.outputs, run_node(node, [frame[tensor] for tensor in node.inputs]), strict=True))
+        inputs = [frame[tensor] for tensor in node.inputs]
+        if not isinstance(node.op, Observe):
+            state.check_time()
+            start = time.monotonic()
+            with np.errstate(all="ignore"):
+                frame.update(zip(node.outputs, run_node(node, inputs), strict=True))
+            if state.recorder:
+                state.recorder(node, "NumPy", start, time.monotonic())
+        elif state.observer:
+            state.observer(node.op.key, inputs[0])
         for tensor in dying:
             del frame[tensor]
-        if state.recorder:
-            state.recorder(node, "numpy", start, time.monotonic())
 
-    return step
-
-
-def _observe_step(node: Node, key: int) -> Step:
-    def step(frame: Frame, state: RunState) -> None:
-        if state.observer:
-            state.observer(key, frame[node.inputs[0]])
-
-    return step
+    built.steps.append(step)

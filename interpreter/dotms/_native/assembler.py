@@ -1,0 +1,129 @@
+"""Collect the instructions of a run of native nodes."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast
+
+from dotms._core import engine
+from dotms._dtypes import UINT8, Array, DType
+from dotms._facts import Fact
+from dotms._job import Job
+from dotms._native.instructions import Instruction
+from dotms._native.link import link
+from dotms._native.machine import Machine, divide_up
+from dotms._native.views import Buffer, Sizes, View, collapse
+from dotms._tensor import Tensor
+
+_COPY_RANK = 8
+_BYTES_PER_CYCLE = 8
+
+
+class Assembler:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.instructions: list[Instruction] = []
+        self.views: dict[Tensor, View] = {}
+        self.inputs: dict[Tensor, Buffer] = {}
+        self.job: Job | None = None
+        self._copies: dict[View, View] = {}
+
+    @property
+    def output_shapes(self) -> list[Sizes]:
+        """Of the node that is being lowered."""
+        assert self.job is not None
+        return [cast(Fact, fact).sizes for fact in self.job.outputs]
+
+    def checkpoint(self) -> tuple[int, ...]:
+        return len(self.instructions), len(self.views), len(self.inputs), len(self._copies)
+
+    def roll_back(self, checkpoint: tuple[int, ...]) -> None:
+        """Forget all that was added since the checkpoint."""
+        del self.instructions[checkpoint[0] :]
+        tables: list[dict[Any, Any]] = [self.views, self.inputs, self._copies]
+        for table, length in zip(tables, checkpoint[1:], strict=True):
+            while len(table) > length:
+                table.popitem()
+
+    def view_of(self, tensor: Tensor, fact: Fact) -> View:
+        if (view := self.views.get(tensor)) is None:
+            if fact.value is None:
+                self.inputs[tensor] = Buffer(fact.nbytes)
+                view = View.whole(self.inputs[tensor], fact.dtype, fact.sizes)
+            elif tensor.value is None:
+                view = View.of(fact.value)
+            else:
+                view = self.machine.derived((tensor,), lambda: View.of(fact.array(), tensor))
+            self.views[tensor] = view
+        return view
+
+    def new(self, dtype: DType, shape: Sequence[int]) -> View:
+        nbytes = math.prod(shape) * dtype.itemsize
+        self.machine.check_memory(nbytes, "it needs")
+        return View.whole(Buffer(nbytes), dtype, tuple(shape))
+
+    def constant(self, key: tuple[Hashable, ...], make: Callable[[], Array]) -> View:
+        """An array computed from constants, shared among plans by its key."""
+        return self.machine.derived(key, lambda: View.of(make(), None if None in key else key))
+
+    def emit(self, kernel: str, tasks: int, *, rounds: int = 1, scratch: int = 0, **fields: Any) -> Instruction:
+        self.machine.check_memory(scratch * self.machine.threads, "it needs")
+        instruction = Instruction(kernel, fields, self.job and self.job.node, tasks, rounds, scratch)
+        self.instructions.append(instruction)
+        return instruction
+
+    def prepared(self, source: View, how: Hashable, nbytes: int, fill: Callable[["Assembler", View], None]) -> View:
+        """What `fill` makes of `source`: now and once if that is a constant, else on every run."""
+        if not source.is_constant:
+            fill(self, result := self.new(UINT8, (nbytes,)))
+            return result
+
+        def make() -> View:
+            memory = self.machine.allocate_weights(nbytes, lasting=source.identity is not None)
+            helper = Assembler(self.machine)
+            fill(helper, result := View.of(memory))
+            program = link(helper.instructions, [], self.machine)
+            arena = self.machine.take_arena(program.arena_bytes)
+            engine.run(self.machine.pool, self.machine.isa, program.code, math.inf, 0, arena)
+            self.machine.idle_arenas.append(arena)
+            return result
+
+        return self.machine.derived((source.identity, how), make)
+
+    def dense(self, view: View) -> View:
+        if view.is_dense:
+            return view
+        if view not in self._copies:
+            self._copies[view] = self.copied(view)
+        return self._copies[view]
+
+    def reshape(self, view: View, *shape: int) -> View:
+        result = view.reshaped(shape) or self.dense(view).reshaped(shape)
+        assert result is not None
+        return result
+
+    def copied(self, view: View) -> View:
+        self.copy(view, result := self.new(view.dtype, view.shape))
+        return result
+
+    def copy(self, source: View, target: View) -> None:
+        """Copy between two views of one shape."""
+        item = source.dtype.itemsize
+        shape, strides = collapse(source.shape, [source.strides, target.strides])
+        axes = [(size, x * item, y * item) for size, x, y in zip(shape, *strides, strict=True)]
+        if len(axes) > _COPY_RANK:
+            axis = next(axis for axis, size in enumerate(source.shape) if size > 1)
+            for index in range(source.shape[axis]):
+                self.copy(source.sliced(axis, index, 1), target.sliced(axis, index, 1))
+            return
+        if axes and axes[-1][1:] == (item, item):
+            item *= axes.pop()[0]
+        elif len(axes) > 1:  # The kernel transposes fast when the source's dense axis is next to last.
+            axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[1] == item)
+        axes = [*axes, (1, 0, 0)] if len(axes) == 1 and item > 128 else axes
+        sizes, x_strides, y_strides = zip(*[(1, 0, 0)] * (2 - len(axes)), *axes, strict=True)
+        rows = math.prod(sizes[:-1])
+        tasks, task_rows = self.machine.split(rows, sizes[-1] * divide_up(item, _BYTES_PER_CYCLE), 4)
+        self.emit(
+            "Copy", tasks, x=source, y=target, item_bytes=item, rank=len(sizes), rows=rows, task_rows=task_rows,
+            shape=sizes, x_strides=x_strides, y_strides=y_strides,
+        )  # fmt: skip

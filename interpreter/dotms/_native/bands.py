@@ -1,0 +1,92 @@
+"""Join a depthwise convolution with the convolutions around it, so that the tensors between them stay in cache."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from dotms._native.instructions import Instruction
+from dotms._native.kernels.gemm import TUNE
+from dotms._native.machine import ALIGNMENT, Machine, divide_up, round_up
+from dotms._native.views import Buffer, View
+
+_WORTHWHILE_BYTES = 256 * 1024  # A smaller tensor stays in L2 anyway.
+_BAND_PIXELS = 48  # Enough rows of A to pay for reading the weights.
+
+
+def fuse_bands(instructions: Sequence[Instruction], kept: Collection[Buffer], machine: Machine) -> list[Instruction]:
+    """`kept` buffers are read from outside."""
+    uses = Counter(view.buffer for instruction in instructions for _, view in instruction.pointers)
+
+    def is_private(written: View, read: View) -> bool:
+        buffer = written.buffer
+        is_whole = all(
+            view.buffer is buffer and not view.offset and view.size * view.dtype.itemsize == buffer.nbytes
+            for view in (written, read)
+        )
+        return is_whole and uses[buffer] == 2 and buffer not in kept
+
+    result: list[Instruction] = []
+    pending = list(reversed(instructions))
+    while pending:
+        current = pending.pop()
+        if current.kernel == "Depthwise" and _is_worthwhile(current.fields):
+            x, y, channels = current.fields["x"], current.fields["y"], current.fields["channels"]
+            before, after = result[-1] if result else None, pending[-1] if pending else None
+            expands = before and _can_expand(before, channels) and is_private(before.fields["y"], x)
+            projects = after and _can_project(after, channels) and is_private(y, after.fields["x"])
+            if expands or projects:
+                current = _fused(
+                    result.pop() if expands else None, current, pending.pop() if projects else None, machine
+                )
+        result.append(current)
+    return result
+
+
+def _is_worthwhile(depthwise: dict[str, Any]) -> bool:
+    x = depthwise["x"]
+    return bool(x.buffer.nbytes // x.shape[0] >= TUNE.get("bands", _WORTHWHILE_BYTES))
+
+
+def _is_one_gemm(instruction: Instruction) -> bool:
+    return instruction.kernel == "Gemm" and instruction.fields["y"].shape[0] == 1
+
+
+def _can_expand(gemm: Instruction, channels: int) -> bool:
+    fields = gemm.fields
+    return (
+        _is_one_gemm(gemm)
+        and fields["columns"] == fields["y_stride"] == channels
+        and not fields["epilogue"]["residual"]
+    )
+
+
+def _can_project(gemm: Instruction, channels: int) -> bool:
+    fields = gemm.fields
+    return _is_one_gemm(gemm) and "gathers" not in fields and fields["x_stride"] == fields["x"].shape[2] == channels
+
+
+def _fused(
+    expand: Instruction | None, depthwise: Instruction, project: Instruction | None, machine: Machine
+) -> Instruction:
+    fields = depthwise.fields
+    vertical, horizontal, images = fields["vertical"], fields["horizontal"], fields["y"].shape[0]
+    pixel_bytes = fields["channels"] * fields["y"].dtype.itemsize
+    band_rows = min(vertical.output, divide_up(int(TUNE.get("bandpx", _BAND_PIXELS)), horizontal.output))
+    reach = (band_rows - 1) * vertical.stride + (vertical.kernel - 1) * vertical.dilation + 1
+    ring_rows = min(reach, vertical.size) if expand else vertical.size
+    # Each task expands again the rows that it shares with its neighbour, so there is one per thread.
+    task_rows = divide_up(vertical.output, divide_up(machine.threads, images))
+    ring_offset = round_up(max(part.scratch for part in (expand, depthwise, project) if part) + 256, ALIGNMENT)
+    band_offset = ring_offset + round_up(ring_rows * horizontal.size * pixel_bytes if expand else 0, ALIGNMENT)
+    ends = {"x": None if expand else fields["x"], "y": None if project else fields["y"]}
+    joined = {
+        "expand": expand and expand.fields | {"y": None},
+        "filter": fields | ends | {"task_rows": task_rows},
+        "project": project and project.fields | {"x": None},
+        "band_rows": band_rows, "ring_rows": ring_rows, "ring_offset": ring_offset, "band_offset": band_offset,
+    }  # fmt: skip
+    tasks, scratch = (
+        images * divide_up(vertical.output, task_rows),
+        band_offset + band_rows * horizontal.output * pixel_bytes,
+    )
+    return Instruction("Bottleneck", joined, depthwise.node, tasks, scratch=scratch)

@@ -1,0 +1,95 @@
+"""The C core's structs and enums, read from its own list, and the laying out of parameters as words."""
+
+import functools
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from dotms._core import engine
+from dotms._native.views import View
+
+JUMP = -1
+
+
+class _Member(NamedTuple):
+    name: str
+    kind: str  # "*", "i64", "double" or a struct's name.
+    length: int  # 0 unless it is an array.
+
+
+_LINES = [line.split(" ", 2) for line in engine.DECLARATIONS.splitlines()]
+_BODIES = {name: body for kind, name, body in _LINES if kind != "enum"}
+KERNEL_NUMBERS = {name: i for i, name in enumerate(name for kind, name, _ in _LINES if kind == "kernel")} | {
+    "Jump": JUMP
+}
+_ENUMERATORS = {name: i for kind, _, body in _LINES if kind == "enum" for i, name in enumerate(body.split(", "))}
+
+
+def lay_out(struct_name: str, fields: Mapping[str, Any]) -> tuple[list[Any], list[tuple[int, View]]]:
+    """The words, and the position of each pointer that is not null.
+
+    An enumerator is given by name, a struct as a mapping or a named tuple. What is left out is zero.
+    """
+    words: list[Any] = [0] * len(_codes(struct_name))
+    pointers: list[tuple[int, View]] = []
+    _fill(struct_name, fields, 0, words, pointers)
+    return words, pointers
+
+
+def pack(struct_name: str, words: list[Any]) -> bytes:
+    return _packer(struct_name).pack(*words)
+
+
+def _fill(name: str, fields: Mapping[str, Any], base: int, words: list[Any], pointers: list[tuple[int, View]]) -> None:
+    places = _places(name)
+    for field, value in fields.items():
+        at, kind, length = places[field]
+        at += base
+        if value is None:
+            continue
+        if kind == "*":
+            pointers.append((at, value))
+        elif kind in ("i64", "double"):
+            if length:
+                assert len(value) <= length
+                words[at : at + len(value)] = value
+            else:
+                words[at] = _ENUMERATORS[value] if type(value) is str else value
+        elif isinstance(value, tuple):
+            assert len(value) == len(_codes(kind))
+            words[at : at + len(value)] = value
+        else:
+            for i, element in enumerate(value if length else [value]):
+                _fill(kind, element, at + i * len(_codes(kind)), words, pointers)
+
+
+@functools.cache
+def _members(name: str) -> list[_Member]:
+    members = []
+    for declaration in filter(None, _BODIES[name].replace("const ", "").split(";")):
+        kind, declarators = declaration.split(maxsplit=1)
+        for star, field, length in re.findall(r"(\*?)(\w+)(?:\[(\d+)\])?", declarators):
+            members.append(_Member(field, star or kind, int(length or 0)))
+    return members
+
+
+@functools.cache
+def _places(name: str) -> dict[str, tuple[int, str, int]]:
+    places, at = {}, 0
+    for field, kind, length in _members(name):
+        places[field] = (at, kind, length)
+        at += len(_codes(kind)) * (length or 1)
+    return places
+
+
+@functools.cache
+def _codes(kind: str) -> str:
+    if kind not in _BODIES:
+        return "d" if kind == "double" else "q"
+    return "".join(_codes(member.kind) * (member.length or 1) for member in _members(kind))
+
+
+@functools.cache
+def _packer(name: str) -> struct.Struct:
+    return struct.Struct(_codes(name))

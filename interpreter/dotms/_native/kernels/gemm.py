@@ -1,0 +1,118 @@
+"""Pack weights, and cut matrix products into blocks and tasks."""
+
+import math
+from typing import Any, NamedTuple
+
+from dotms._native.assembler import Assembler
+from dotms._native.instructions import Instruction
+from dotms._native.kernels.epilogue import Epilogue
+from dotms._native.machine import Machine, divide_up, even_piece, round_up
+from dotms._native.views import View
+from dotms._ops.window import Axis
+
+_BLOCK_WORDS = 48 * 1024  # A block of rows stays in L2 while every panel passes over it.
+_RESIDENT_WORDS = 32 * 1024  # Weights this small stay in cache, so blocks of rows can be short.
+_SHORT_BLOCK = 24
+_DEEPEST_SLICE = 1024
+TUNE: dict[str, float] = {}
+
+
+class Packed(NamedTuple):
+    """Matrices of 32-bit words, in panels."""
+
+    view: View
+    matrices: int
+    depth: int
+    columns: int
+    vectors: int
+    arithmetic: str = "FLOATS"
+
+
+class Patches(NamedTuple):
+    """How to gather the rows of a convolution. `padding` is the byte that stands for zero."""
+
+    channels: int
+    vertical: Axis
+    horizontal: Axis
+    padding: int = 0
+
+
+def panel_vectors(machine: Machine, columns: int) -> int:
+    """The width of a panel: the one that runs fastest, unless another avoids a last panel of one slow vector."""
+    needed = divide_up(columns, machine.lanes)
+    usual = 4 if machine.most_vectors == 4 else 2
+    if needed <= machine.most_vectors:
+        return needed
+    return 3 if machine.most_vectors >= 3 and needed % usual == 1 and needed % 3 != 1 else usual
+
+
+def pack(asm: Assembler, matrices: View, vectors: int | None = None, arithmetic: str = "FLOATS") -> Packed:
+    """From [count, depth, columns], with any strides."""
+    machine = asm.machine
+    count, depth, columns = matrices.shape
+    vectors = vectors or panel_vectors(machine, columns)
+
+    def fill(asm: Assembler, result: View) -> None:
+        x = matrices if 1 in matrices.strides[1:] else asm.copied(matrices)
+        panels = divide_up(columns, vectors * machine.lanes)
+        pieces, task_panels = (1, panels) if count > 1 else machine.split(panels, depth * vectors * machine.lanes)
+        asm.emit(
+            "Pack", count * pieces, x=x, y=result, depth=depth, columns=columns, x_batch=x.strides[0],
+            depth_stride=x.strides[1], column_stride=x.strides[2], vectors=vectors, task_panels=task_panels,
+        )  # fmt: skip
+
+    nbytes = 4 * count * depth * round_up(columns, machine.lanes)
+    return Packed(asm.prepared(matrices, ("packed", vectors), nbytes, fill), count, depth, columns, vectors, arithmetic)
+
+
+def emit_gemm(
+    asm: Assembler, x: View, weights: Packed, y: View, epilogue: Epilogue, patches: Patches | None = None, *,
+    per_batch_epilogue: bool = False,
+) -> Instruction:  # fmt: skip
+    """`x` and `y` are [batch, rows, columns], with dense last axes. With `patches`, the rows of `x` are pixels."""
+    machine = asm.machine
+    batches, rows, columns = y.shape
+    depth = weights.depth
+    task_rows, task_columns = _task_shape(machine, batches, rows, weights)
+    is_resident = depth * task_columns <= TUNE.get("resident", _RESIDENT_WORDS)
+    block_rows = even_piece(
+        task_rows, TUNE.get("short", _SHORT_BLOCK) if is_resident else max(48, TUNE.get("block", _BLOCK_WORDS) / depth)
+    )
+    is_float = weights.arithmetic == "FLOATS"
+    fields: dict[str, Any] = {}
+    if patches:
+        x_bytes = x.buffer.nbytes - x.offset * x.dtype.itemsize
+        fields = {"gathers": 1, "x_bytes": x_bytes, **patches._asdict()}
+    instruction = asm.emit(
+        "Gemm", batches * divide_up(rows, task_rows) * divide_up(columns, task_columns),
+        scratch=gemm_scratch(block_rows, depth, is_float, bool(patches)),
+        x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), arithmetic=weights.arithmetic,
+        rows=rows, columns=columns, depth=depth, vectors=weights.vectors,
+        x_stride=x.strides[1], y_stride=y.strides[1], x_batch=x.strides[0], y_batch=y.strides[0],
+        weights_batch=depth * round_up(columns, machine.lanes) if weights.matrices > 1 else 0,
+        epilogue_batch=columns if per_batch_epilogue else 0,
+        task_rows=task_rows, task_columns=task_columns, block_rows=block_rows,
+        block_depth=even_piece(depth, TUNE.get("slice", _DEEPEST_SLICE), 2) if is_float and rows > 8 else 0, **fields,
+    )  # fmt: skip
+    instruction.may_overwrite(epilogue.residual, y)
+    return instruction
+
+
+def gemm_scratch(block_rows: int, depth: int, is_float: bool, gathers: bool) -> int:
+    return 4 * block_rows * depth * (gathers + (not is_float))
+
+
+def _task_shape(machine: Machine, batches: int, rows: int, weights: Packed) -> tuple[int, int]:
+    """Cut along the longer side, so that what every thread must read whole is the smaller operand."""
+    width = weights.vectors * machine.lanes
+    panels = divide_up(weights.columns, width)
+    cycles = batches * max(rows, 4) * (weights.depth + 8) * weights.columns / (2 * machine.lanes)
+    pieces = divide_up(machine.task_count(cycles), batches)
+    if pieces == 1:
+        return rows, panels * width
+    if rows >= weights.columns * TUNE.get("rowsplit", 0.5) or panels == 1:
+        row_pieces = min(pieces, max(machine.threads, round_up(rows // 48, machine.threads)), divide_up(rows, 4))
+        return divide_up(rows, row_pieces), panels * width
+    column_pieces = min(panels, machine.threads)
+    row_pieces = min(machine.threads // math.gcd(column_pieces, machine.threads), divide_up(rows, 4))
+    return divide_up(rows, row_pieces), divide_up(panels, column_pieces) * width

@@ -1,0 +1,155 @@
+"""int8 operators: integer kernels for the common ones, and the float kernels between two conversions for the rest."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dotms._dtypes import FLOAT32, INT8, UINT8
+from dotms._encoding import Encoding
+from dotms._native.assembler import Assembler
+from dotms._native.kernels.epilogue import Epilogue
+from dotms._native.kernels.integer_products import integer_product, limits
+from dotms._native.kernels.movement import pad
+from dotms._native.kernels.reductions import pool, reduce
+from dotms._native.registry import lower, lowers
+from dotms._native.views import View
+from dotms._ops.arithmetic import AddFusion, SubFusion
+from dotms._ops.base import Operator
+from dotms._ops.padding import PadFusion
+from dotms._ops.pointwise import Unary
+from dotms._ops.pooling import Pooling
+from dotms._ops.quantized import Dequantize, Quantize, Quantized, Requantize, Shift
+from dotms._ops.reduction import ReduceFusion, ReduceMode
+
+_BYTES = (INT8, UINT8)
+_LARGEST_EXACT_WINDOW = 2**17  # Sums of this many int8 are exact in float lanes.
+
+
+def _is_usual(encoding: Encoding | None, dtypes: Sequence[object] = (INT8,)) -> bool:
+    """One scale, and numbers that float32 arithmetic handles well."""
+    if encoding is None or encoding.dtype not in dtypes or encoding.is_per_channel:
+        return False
+    return bool(1e-18 < encoding.scale[0] < 1e18 and abs(encoding.zero_point[0]) < 1024)
+
+
+def _emit_map(asm: Assembler, kernel: str, x: View, y: View, cycles_each: float, **fields: Any) -> View:
+    tasks, task_size = asm.machine.split(x.size, cycles_each, 64)
+    asm.emit(kernel, tasks, x=asm.dense(x), y=y, size=x.size, task_size=task_size, **fields)
+    return y
+
+
+@lowers(Requantize, Shift, dtypes=_BYTES)
+def _look_up(asm: Assembler, op: Operator, x: View) -> View | None:
+    """Any function of one byte is a table, which the NumPy kernel fills."""
+    if isinstance(op, Requantize) and not (_is_usual(op.source, _BYTES) and _is_usual(op.target, _BYTES)):
+        return None
+
+    def tabulate() -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.ravel(op.run(np.arange(256, dtype=UINT8).view(x.dtype)))
+
+    table = asm.constant(("table", op, x.dtype), tabulate)
+    return _emit_map(asm, "LookUp", x, asm.new(table.dtype, x.shape), 1, table=table)
+
+
+@lowers(Quantize, dtypes=[FLOAT32])
+def _quantize(asm: Assembler, op: Quantize, x: View) -> View | None:
+    if not _is_usual(op.encoding) or op.was_uint8:
+        return None
+    inverse, zero_point = float(1 / np.float32(op.encoding.scale[0])), int(op.encoding.zero_point[0])
+    y = asm.new(INT8, x.shape)
+    return _emit_map(asm, "Quantize", x, y, 4 / asm.machine.lanes, inverse_scale=inverse, zero_point=zero_point)
+
+
+@lowers(Dequantize, dtypes=_BYTES)
+def _dequantize(asm: Assembler, op: Dequantize, x: View) -> View | None:
+    if op.encoding is None or not _is_usual(op.encoding, _BYTES) or op.dtype != FLOAT32:
+        return None
+    return _emit_map(
+        asm, "Dequantize", x, asm.new(FLOAT32, x.shape), 2 / asm.machine.lanes, is_unsigned=x.dtype == UINT8,
+        scale=op.encoding.scale[0], zero_point=op.encoding.zero_point[0],
+    )  # fmt: skip
+
+
+@lowers(Quantized)
+def _quantized(asm: Assembler, op: Quantized, *inputs: View) -> View | Sequence[View] | None:
+    source, target = op.inputs[0], op.outputs[0]
+    is_int8 = inputs[0].dtype == INT8 and _is_usual(source) and len(op.outputs) == 1 and _is_usual(target)
+    if is_int8 and source and target and (y := _integer_kernel(asm, op, inputs, source, target)):
+        return y
+    return _through_floats(asm, op, inputs)
+
+
+def _integer_kernel(
+    asm: Assembler, op: Quantized, inputs: Sequence[View], source: Encoding, target: Encoding
+) -> View | None:
+    x, inner = inputs[0], op.op
+    ratio = source.scale[0] / target.scale[0]
+    rescaling = Epilogue(alpha=ratio, zero_point=target.zero_point[0] - source.zero_point[0] * ratio)
+    is_small = x.size // x.shape[-1] <= _LARGEST_EXACT_WINDOW if x.shape else False
+    match inner:
+        case Unary() if inner.result_dtype is None:
+            return _look_up(asm, op, x)
+        case AddFusion() | SubFusion():
+            return _add(asm, op, inner, inputs, target)
+        case Pooling() if is_small:
+            low, high = limits(inner.activation_type, target)
+            return pool(asm, inner, x, rescaling._replace(low=low, high=high))
+        case ReduceFusion(mode=ReduceMode.ReduceMean | ReduceMode.ReduceMax) if is_small and not any(op.inputs[1:]):
+            given = inputs[1] if len(inputs) > 1 else None
+            return reduce(asm, inner, x, given, rescaling._replace(low=-128, high=127))
+        case PadFusion(constant_value=0) if source == target and len(inputs) == 2 and op.inputs[1] is None:
+            zero = View.of(target.quantize(np.zeros(1, FLOAT32)))
+            return pad(asm, inner, x, inputs[1], zero)
+    return integer_product(asm, op, inputs)
+
+
+def _add(
+    asm: Assembler, op: Quantized, inner: AddFusion | SubFusion, inputs: Sequence[View], target: Encoding
+) -> View | None:
+    (a, b), (first, second) = inputs, op.inputs
+    if not (first and second and _is_usual(second) and b.dtype == INT8 and a.shape == b.shape):
+        return None
+    a_scale = first.scale[0] / target.scale[0]
+    b_scale = second.scale[0] / target.scale[0] * (-1 if isinstance(inner, SubFusion) else 1)
+    offset = target.zero_point[0] - first.zero_point[0] * a_scale - second.zero_point[0] * b_scale
+    low, high = limits(inner.activation_type, target)
+    a, y = asm.dense(a), asm.new(INT8, a.shape)
+    tasks, task_size = asm.machine.split(y.size, 5 / asm.machine.lanes, 64)
+    asm.emit(
+        "AddInt8", tasks, a=a, b=asm.dense(b), y=y, size=y.size, task_size=task_size,
+        a_scale=a_scale, b_scale=b_scale, offset=offset, low=low, high=high,
+    ).may_overwrite(a, y)  # fmt: skip
+    return y
+
+
+def _through_floats(asm: Assembler, op: Quantized, inputs: Sequence[View]) -> list[View] | None:
+    real = []
+    for view, encoding in zip(inputs, op.inputs, strict=True):
+        converted = view if encoding is None or view.dtype.kind == "f" else _real(asm, view, encoding)
+        if converted is None:
+            return None
+        real.append(converted)
+    if (made := lower(asm, op.op, real)) is None:
+        return None
+    results = []
+    for view, encoding in zip([made] if isinstance(made, View) else made, op.outputs, strict=True):
+        is_kept = encoding is None or view.dtype.kind != "f"
+        converted = (
+            view
+            if is_kept
+            else _quantize(asm, Quantize(encoding), view)
+            if encoding and view.dtype == FLOAT32
+            else None
+        )
+        if converted is None:
+            return None
+        results.append(converted)
+    return results
+
+
+def _real(asm: Assembler, view: View, encoding: Encoding) -> View | None:
+    if view.is_constant:
+        return asm.constant(("real", view.identity, encoding), lambda: encoding.dequantize(view.value))
+    return _dequantize(asm, Dequantize(encoding), view) if view.dtype in _BYTES else None

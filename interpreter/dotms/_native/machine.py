@@ -1,0 +1,105 @@
+"""What all native plans of one Interpreter share: the instruction set, threads, prepared weights and arenas."""
+
+import math
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from dotms._core import engine
+from dotms._dtypes import Array
+from dotms._errors import InputError, LimitError
+
+_T = TypeVar("_T")
+
+ALIGNMENT = 64
+_ISA_ORDER = ("baseline", "avx2", "avx2vnni", "avx512", "avx512vnni")
+_SMALLEST_TASK = 4000  # Cycles. Less is not worth handing to another core.
+_TASKS_PER_THREAD = 4
+_HUGE_PAGE = 2**21
+
+
+class Machine:
+    def __init__(self, threads: int, max_memory: int) -> None:
+        self.isa = _choose_instruction_set()
+        self.isa_name, self.lanes, self.most_vectors, self.has_quads = engine.INSTRUCTION_SETS[self.isa]
+        self.threads, self.max_memory = threads, max_memory
+        self.pool = engine.make_pool(threads)
+        self.idle_arenas: list[Array] = []  # One per run that has ever overlapped another.
+        self._derived: dict[Hashable, Any] = {}
+        self._slabs: list[Array] = []
+        self._weight_bytes = 0
+
+    def task_count(self, cycles: float) -> int:
+        """Into how many tasks to cut this much work: a multiple of the threads, if there is enough for all."""
+        count = int(min(cycles // _SMALLEST_TASK, self.threads * _TASKS_PER_THREAD if self.threads > 1 else 1))
+        return count - count % self.threads or max(count, 1)
+
+    def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:
+        """The number of tasks for some items, and the items in each."""
+        size = round_up(divide_up(items, self.task_count(items * cycles_each)), multiple)
+        return divide_up(items, size), size
+
+    def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
+        """What `make` computes from constants, once for all plans. A None in the key means it cannot be shared."""
+        if None in key:
+            return make()
+        if key not in self._derived:
+            self._derived.setdefault(key, make())
+        made: _T = self._derived[key]
+        return made
+
+    def allocate_weights(self, nbytes: int, *, lasting: bool) -> Array:
+        """Aligned memory. Lasting weights lie in running order in slabs large enough for huge pages."""
+        self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
+        if not lasting:
+            return _aligned(nbytes, ALIGNMENT)
+        self._weight_bytes += nbytes
+        try:
+            slab = self._slabs.pop()
+        except IndexError:
+            slab = np.empty(0, np.uint8)
+        if len(slab) < nbytes:
+            slab = _aligned(max(nbytes, min(4 * self._weight_bytes, 16 * _HUGE_PAGE)), ALIGNMENT)
+        self._slabs.append(slab[round_up(nbytes, ALIGNMENT) :])
+        return slab[:nbytes]
+
+    def take_arena(self, nbytes: int) -> Array:
+        """An arena that no other run is using. Put it back in `idle_arenas`."""
+        try:
+            if len(arena := self.idle_arenas.pop()) >= nbytes + ALIGNMENT:
+                return arena
+        except IndexError:
+            pass
+        return np.empty(nbytes + ALIGNMENT, np.uint8)
+
+    def check_memory(self, nbytes: int, need: str) -> None:
+        if nbytes > self.max_memory:
+            raise LimitError(f"{need} {nbytes:,} bytes, and max_memory is {self.max_memory:,}")
+
+
+def divide_up(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return -(-a // b) * b
+
+
+def even_piece(total: int, largest: float, multiple: int = 1) -> int:
+    """The size of equal pieces of `total` that are about `largest` at most."""
+    return round_up(divide_up(total, math.ceil(total / max(largest, 1))), multiple)
+
+
+def _aligned(nbytes: int, alignment: int) -> Array:
+    memory = np.empty(nbytes + alignment, np.uint8)
+    return memory[-engine.address(memory) % alignment :][:nbytes]
+
+
+def _choose_instruction_set() -> int:
+    highest = os.environ.get("DOTMS_ISA", "").lower() or _ISA_ORDER[-1]
+    if highest not in _ISA_ORDER:
+        raise InputError(f"DOTMS_ISA is {highest!r}; it must be one of {', '.join(_ISA_ORDER)}")
+    allowed = _ISA_ORDER[: _ISA_ORDER.index(highest) + 1]
+    return max(index for index, (name, *_) in enumerate(engine.INSTRUCTION_SETS) if name in allowed)

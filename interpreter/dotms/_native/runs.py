@@ -1,0 +1,118 @@
+"""A run of native nodes, as one step: one call into the C core, without the GIL."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import numpy as np
+
+import dotms._native.kernels  # noqa: F401
+from dotms._core import engine
+from dotms._dtypes import STRING, Array, DType
+from dotms._errors import LimitError
+from dotms._facts import AnyFact, Fact
+from dotms._job import Job
+from dotms._native.assembler import Assembler
+from dotms._native.bands import fuse_bands
+from dotms._native.instructions import Instruction
+from dotms._native.link import Program, link
+from dotms._native.machine import Machine
+from dotms._native.registry import lower
+from dotms._native.views import Buffer, Sizes, View
+from dotms._run_state import Frame, RunState
+from dotms._tensor import Tensor
+
+
+def add_job(asm: Assembler, job: Job) -> bool:
+    """Lower a node, if it has a native kernel for these facts."""
+    node = job.node
+    may_be_empty = node.op.value_inputs
+    if not job.inputs or not all(map(is_native, job.outputs)):
+        return False
+    if not all(is_native(fact) or (i in may_be_empty and isinstance(fact, Fact)) for i, fact in enumerate(job.inputs)):
+        return False
+    asm.job, checkpoint = job, asm.checkpoint()
+    try:
+        made = lower(asm, node.op, list(map(asm.view_of, node.inputs, cast(Sequence[Fact], job.inputs))))
+    except LimitError as error:
+        raise node.blame(error, job.inputs) from None
+    if made is None:
+        asm.roll_back(checkpoint)
+        return False
+    views = [made] if isinstance(made, View) else made
+    for tensor, view, fact in zip(node.outputs, views, cast(Sequence[Fact], job.outputs), strict=True):
+        assert (view.shape, view.dtype) == (fact.shape, fact.dtype)  # Later kernels' extents rest on this.
+        asm.views[tensor] = view
+    return True
+
+
+def is_native(fact: AnyFact) -> bool:
+    return type(fact) is Fact and 0 not in fact.shape and fact.dtype != STRING
+
+
+def call_program(
+    machine: Machine, program: Program, state: RunState, arrays: Iterable[Array], clock: Array | None = None
+) -> int:
+    """Returns the program's exit number."""
+    arena = machine.take_arena(program.arena_bytes)
+    seconds = math.inf if state.timeout is None else state.deadline - time.monotonic()
+    try:
+        exit_number = engine.run(
+            machine.pool,
+            machine.isa,
+            program.code,
+            seconds,
+            0 if clock is None else engine.address(clock),
+            arena,
+            *arrays,
+        )
+    finally:
+        machine.idle_arenas.append(arena)
+    if not exit_number:
+        raise state.timed_out()
+    return exit_number
+
+
+class NativeRun:
+    def __init__(self, asm: Assembler, results: Sequence[Tensor], dying: Sequence[Tensor]) -> None:
+        """`results` go to the frame, and `dying` tensors leave it."""
+        self.machine, self.results, self._dying = asm.machine, results, dying
+        taken = set(asm.inputs.values())
+        outputs = [own_buffer(asm, asm.views[tensor], taken) for tensor in results]
+        instructions = fuse_bands(asm.instructions, taken, asm.machine)
+        self.inputs = list(asm.inputs)
+        self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
+        self._layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
+        self._labels = [(instruction.node, kernel_label(instruction)) for instruction in instructions]
+
+    def __call__(self, frame: Frame, state: RunState) -> None:
+        frame.update(zip(self.results, self.compute([frame[tensor] for tensor in self.inputs], state), strict=True))
+        for tensor in self._dying:
+            del frame[tensor]
+
+    def compute(self, inputs: Sequence[object], state: RunState) -> list[Array]:
+        outputs = list(itertools.starmap(np.empty, self._layouts))
+        clock = np.zeros(len(self._labels) + 1) if state.recorder else None
+        call_program(self.machine, self.program, state, [*map(np.ascontiguousarray, inputs), *outputs], clock)
+        if state.recorder and clock is not None:
+            for (node, kernel), (start, end) in zip(self._labels, itertools.pairwise(clock.tolist()), strict=True):
+                assert node is not None
+                state.recorder(node, kernel, start, end)
+        return outputs
+
+
+def own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:
+    """The same elements, filling a buffer that is no constant and not in `taken`, to which it is added."""
+    is_whole = view.is_dense and view.size * view.dtype.itemsize == view.buffer.nbytes
+    if view.is_constant or view.buffer in taken or not is_whole:
+        view = asm.copied(view)
+    taken.add(view.buffer)
+    return view
+
+
+def kernel_label(instruction: Instruction) -> str:
+    fields = instruction.fields
+    detail = fields.get("arithmetic", "FLOATS") != "FLOATS" or fields.get("is_int8")
+    return instruction.kernel + (f"{fields['unit']}x{fields['unit']}" if "unit" in fields else "Int8" if detail else "")

@@ -1,0 +1,129 @@
+"""Buffers, and strided views of them. Transposes, slices and reshapes only make views; a copy waits until needed."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dotms._dtypes import Array, DType
+
+Sizes = tuple[int, ...]
+
+
+class Buffer:
+    """A constant, or memory that the linker places."""
+
+    __slots__ = ("constant", "key", "nbytes")
+
+    def __init__(self, nbytes: int, constant: Array | None = None, key: Hashable = None) -> None:
+        self.nbytes = nbytes
+        self.constant = constant
+        self.key = key  # Of a constant that outlives the plan: what is derived from it can be shared.
+
+
+class View(NamedTuple):
+    buffer: Buffer
+    dtype: DType
+    shape: Sizes
+    strides: Sizes  # In elements, like the offset.
+    offset: int = 0
+
+    @classmethod
+    def whole(cls, buffer: Buffer, dtype: DType, shape: Sizes) -> "View":
+        return cls(buffer, dtype, shape, dense_strides(shape))
+
+    @classmethod
+    def of(cls, array: Array, key: Hashable = None) -> "View":
+        dense = np.asarray(array, order="C")
+        return cls.whole(Buffer(dense.nbytes, dense, key), dense.dtype, dense.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_dense(self) -> bool:
+        expected = 1
+        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if size != 1 and stride != expected:
+                return False
+            expected *= size
+        return True
+
+    @property
+    def is_constant(self) -> bool:
+        return self.buffer.constant is not None
+
+    @property
+    def value(self) -> Array:
+        """A constant's elements."""
+        item, constant = self.dtype.itemsize, self.buffer.constant
+        assert constant is not None
+        return np.ndarray(self.shape, self.dtype, constant, self.offset * item, [s * item for s in self.strides])
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal in every plan for the same elements of a lasting constant; otherwise None."""
+        return None if self.buffer.key is None else (self.buffer.key, self.shape, self.strides, self.offset)
+
+    def strided(self, shape: Sizes, strides: Sizes, offset: int = 0) -> "View":
+        return View(self.buffer, self.dtype, shape, strides, self.offset + offset)
+
+    def transposed(self, *axes: int) -> "View":
+        return self.strided(tuple([self.shape[axis] for axis in axes]), tuple([self.strides[axis] for axis in axes]))
+
+    def swapped(self) -> "View":
+        """With the last two axes exchanged."""
+        return self.transposed(*range(len(self.shape) - 2), -1, -2)
+
+    def sliced(self, axis: int, start: int, count: int) -> "View":
+        shape = list(self.shape)
+        shape[axis] = count
+        return self.strided(tuple(shape), self.strides, start * self.strides[axis])
+
+    def broadcast(self, shape: Sizes) -> "View":
+        if shape == self.shape:
+            return self
+        strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self.strided(shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
+
+    def reshaped(self, shape: Sizes) -> "View | None":
+        """None if the elements would have to move."""
+        if self.is_dense:
+            return self.strided(shape, dense_strides(shape))
+        sizes, (steps,) = collapse(self.shape, [self.strides])
+        strides, left, stride = [], 1, 0
+        for size in reversed(shape):
+            if left == 1 and size != 1:
+                left, stride = sizes.pop(), steps.pop()
+            if left % size:
+                return None
+            strides.append(stride)
+            left, stride = left // size, stride * size
+        return self.strided(shape, tuple(reversed(strides)), 0)
+
+
+def dense_strides(shape: Sizes) -> Sizes:
+    strides, stride = [], 1
+    for size in reversed(shape):
+        strides.append(stride)
+        stride *= size
+    return tuple(reversed(strides))
+
+
+def collapse(shape: Sizes, operands: Sequence[Sizes]) -> tuple[list[int], list[list[int]]]:
+    """Drop axes of size 1, and join the neighbours that every operand's strides let one axis cover."""
+    sizes: list[int] = []
+    results: list[list[int]] = [[] for _ in operands]
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if sizes and all(result[-1] == strides[axis] * size for result, strides in zip(results, operands, strict=True)):
+            size *= sizes.pop()
+            for result in results:
+                result.pop()
+        sizes.append(size)
+        for result, strides in zip(results, operands, strict=True):
+            result.append(strides[axis])
+    return sizes, results

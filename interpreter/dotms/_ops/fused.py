@@ -1,0 +1,95 @@
+"""Operators that the simplifier makes out of several nodes. No file holds them."""
+
+import numpy as np
+
+from dotms._dims import Dim, Shape, differ, product, shape_text
+from dotms._dtypes import Array
+from dotms._facts import Fact
+from dotms._ops.activation import Activation, PReLUFusion
+from dotms._ops.base import Operator
+from dotms._ops.linear import MatMulFusion
+from dotms._ops.registry import parameters
+from dotms._ops.reshape import Reshaping
+from dotms._ops.rules import broadcast, require
+from dotms._ops.softmax import Softmax
+
+HEADS_AFTER_ROWS = (0, 2, 1, 3)
+
+
+@parameters
+class Fused(Operator):
+    """An operator, then a residual added, then an activation or a PReLU.
+
+    The inputs are the operator's own, then the residual and the slopes, where there are any.
+    """
+
+    op: Operator
+    has_residual: bool = False
+    activation: Activation | None = None
+    has_slopes: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    def own_input_count(self, total: int) -> int:
+        return total - self.has_residual - self.has_slopes
+
+    def infer(self, *inputs: Fact) -> Fact:
+        count = self.own_input_count(len(inputs))
+        y: Fact = self.op.infer(*inputs[:count])
+        return y.like(shape=broadcast(y.shape, inputs[count].shape)) if self.has_residual else y
+
+    def run(self, *inputs: Array) -> Array:
+        count = self.own_input_count(len(inputs))
+        y: Array = self.op.run(*inputs[:count])
+        if self.has_residual:
+            y = y + inputs[count]
+        if self.has_slopes:
+            return PReLUFusion().run(y, inputs[-1])
+        return self.activation.run(y) if self.activation else y
+
+    def scratch_bytes(self, *inputs: Fact) -> int:
+        return self.op.scratch_bytes(*inputs[: self.own_input_count(len(inputs))]) + self.infer(*inputs).nbytes
+
+
+@parameters
+class ScaledAttention(Operator):
+    """`softmax(q @ keys * scale + mask) @ v`, where `keys` is already transposed and the scale is positive."""
+
+    scale: float
+    heads_after_rows: bool = False  # Whether the result is [batch, row, head, size], not [batch, head, row, size].
+
+    def infer(self, q: Fact, keys: Fact, v: Fact, mask: Fact | None = None) -> Fact:
+        y = MatMulFusion().infer(self._scores(q, keys, mask), v)
+        return y.like(shape=tuple(y.shape[axis] for axis in HEADS_AFTER_ROWS)) if self.heads_after_rows else y
+
+    def run(self, q: Array, keys: Array, v: Array, mask: Array | None = None) -> Array:
+        scores = MatMulFusion().run(q, keys) * np.float32(self.scale)
+        y = MatMulFusion().run(Softmax((-1,)).run(scores if mask is None else scores + mask), v)
+        return y.transpose(HEADS_AFTER_ROWS) if self.heads_after_rows else y
+
+    def scratch_bytes(self, q: Fact, keys: Fact, v: Fact, mask: Fact | None = None) -> int:
+        return 3 * self._scores(q, keys, mask).nbytes
+
+    def _scores(self, q: Fact, keys: Fact, mask: Fact | None) -> Fact:
+        scores = MatMulFusion().infer(q, keys)
+        return scores if mask is None else scores.like(shape=broadcast(scores.shape, mask.shape))
+
+
+@parameters
+class Regroup(Reshaping):
+    """A reshape that needs no shape input. Each entry is a size and the input axes whose sizes multiply it."""
+
+    entries: tuple[tuple[int, tuple[int, ...]], ...]
+
+    def infer(self, x: Fact) -> Fact:
+        shape: Shape = tuple(self._size(x, *entry) for entry in self.entries)
+        require(not differ(product(shape), x.size), f"cannot reshape {shape_text(x.shape)} to {shape_text(shape)}")
+        return x.like(shape=shape)
+
+    @staticmethod
+    def _size(x: Fact, factor: Dim, axes: tuple[int, ...]) -> Dim:
+        for axis in axes:
+            factor = factor * x.shape[axis]
+        return factor

@@ -1,0 +1,116 @@
+"""Recognise attention, and compute its queries, keys and values with one matrix product."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dotms._dtypes import BOOL, FLOAT32
+from dotms._graph import Node
+from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion
+from dotms._ops.base import Operator
+from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention
+from dotms._ops.joining import Concat
+from dotms._ops.linear import MatMulFusion
+from dotms._ops.masking import Where
+from dotms._ops.reshape import Reshape, Reshaping
+from dotms._ops.softmax import Softmax
+from dotms._ops.splitting import Split
+from dotms._ops.transpose import Transpose
+from dotms._simplify.rewriter import Rewriter, int32
+from dotms._simplify.transposes import perm_of
+from dotms._tensor import Tensor
+
+_ABSORBING = -1e30  # Adding a score to anything below this leaves it as it is.
+_SCALES = (2.0**-40, 2.0**40)
+
+
+def recognise(g: Rewriter, node: Node) -> Tensor | None:
+    if node.op != MatMulFusion() or len(node.inputs) != 2 or not (softmax := g.made_by(node.inputs[0], Softmax)):
+        return None
+    scores, values = softmax[1].inputs[0], node.inputs[1]
+    if softmax[0].axis not in ((-1,), (g.fact(scores).rank - 1,)):
+        return None
+    for unmasked, mask in _ways_to_unmask(g, scores):
+        unscaled, scale = _unscaled(g, unmasked)
+        if not (found := g.made_by(unscaled, MatMulFusion)) or found[0].transpose_a or found[0].activation_type:
+            continue
+        operands = [*found[1].inputs, values]
+        if len(operands) == 3 and all(g.is_float(tensor) and g.fact(tensor).rank >= 2 for tensor in operands):
+            q, keys, v = _with_one_projection(g, operands)
+            if found[0].transpose_b:
+                keys = g.add(Transpose(), keys, int32(*range(g.fact(keys).rank - 2), -1, -2))
+            return g.add(ScaledAttention(scale), q, keys, v, *mask, name=softmax[1].name)
+    return None
+
+
+def _ways_to_unmask(g: Rewriter, scores: Tensor) -> list[tuple[Tensor, list[Tensor]]]:
+    """Readings of the scores as something plus a mask."""
+    if (total := g.made_by(scores, AddFusion)) and not total[0].activation_type:
+        a, b = total[1].inputs
+        return [(a, [b]), (b, [a])]
+    if (choice := g.made_by(scores, Where)) and g.fact(condition := choice[1].inputs[0]).dtype == BOOL:
+        options, zero = choice[1].inputs[1:], np.zeros((), FLOAT32)
+        for kept, filler in (options, options[::-1]):
+            if (g.scalar(filler) or 0) < _ABSORBING:
+                return [
+                    (kept, [g.add(Where(), condition, *(zero if option is kept else option for option in options))])
+                ]
+    return [(scores, [])]
+
+
+def _unscaled(g: Rewriter, scores: Tensor) -> tuple[Tensor, float]:
+    found = g.made_by(scores, Operator)
+    if found and found[0] in (MulFusion(), DivFusion()):
+        x, factor = found[1].inputs[:: -1 if found[0] == MulFusion() and found[1].inputs[1].value is None else 1]
+        if _SCALES[0] < (value := g.scalar(factor) or 0) < _SCALES[1] and g.fact(factor).rank <= g.fact(x).rank:
+            return x, value if found[0] == MulFusion() else 1 / value
+    return scores, 1.0
+
+
+def _with_one_projection(g: Rewriter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    """If all come, through reshapes and transposes, from products of one tensor: rebuild them on a joint product."""
+    chains = [_chain(g, tensor) for tensor in operands]
+    layers = [chain[0] for chain in chains if chain and _is_projection(g, chain[0])]
+    if len(layers) < len(operands) or len({(layer.op, layer.inputs[0]) for layer in layers}) > 1:
+        return operands
+    op, x = layers[0].op, layers[0].inputs[0]
+    assert isinstance(op, MatMulFusion)
+    axis = 0 if op.transpose_b else 1
+    widths = tuple(g.fact(layer.inputs[1]).sizes[axis] for layer in layers)
+    biases = [
+        g.add(Reshape(), layer.inputs[2], int32(-1)) if len(layer.inputs) > 2 else np.zeros(width, FLOAT32)
+        for layer, width in zip(layers, widths, strict=True)
+    ]
+    weight = g.add(Concat(axis), *(layer.inputs[1] for layer in layers))
+    joint = g.add(op, x, weight, g.add(Concat(0), *biases), name=layers[0].name)
+    split = Split(output_num=len(widths), size_splits=widths, axis=-1, output_count=len(widths))
+    results = []
+    for part, chain in zip(g.add_many(split, [joint], len(widths)), chains, strict=True):
+        for link in chain[1:]:
+            part = g.add(link.op, part, *link.inputs[1:], name=link.name)
+        results.append(part)
+    return results
+
+
+def _chain(g: Rewriter, tensor: Tensor) -> list[Node]:
+    """The reshapes and transposes that lead only to this tensor, after the node that starts them."""
+    chain: list[Node] = []
+    while found := g.made_by(tensor, Operator):
+        chain.insert(0, found[1])
+        if not isinstance(found[0], Reshaping | Transpose):
+            break
+        tensor = found[1].inputs[0]
+    return chain
+
+
+def _is_projection(g: Rewriter, node: Node) -> bool:
+    is_constant = all(tensor.value is not None and g.is_float(tensor) for tensor in node.inputs[1:])
+    return isinstance(node.op, MatMulFusion) and is_constant and g.fact(node.inputs[1]).rank == 2
+
+
+def absorb_transpose(g: Rewriter, node: Node) -> Tensor | None:
+    if perm_of(g, node) != HEADS_AFTER_ROWS or not (found := g.made_by(node.inputs[0], ScaledAttention)):
+        return None
+    op, attention = found
+    return g.add(replace(op, heads_after_rows=not op.heads_after_rows), *attention.inputs, name=attention.name)

@@ -1,0 +1,107 @@
+"""Rules that give float operators of one meaning one form, so that later rules have fewer to know."""
+
+import functools
+import math
+
+import numpy as np
+
+from dotms._dtypes import FLOAT32
+from dotms._graph import Node
+from dotms._ops.activation import Activation, Elu, LeakyRelu, PReLUFusion
+from dotms._ops.activation_type import ActivationType
+from dotms._ops.arithmetic import (
+    AddFusion,
+    AddN,
+    BiasAdd,
+    DivFusion,
+    Eltwise,
+    EltwiseMode,
+    FusedArithmetic,
+    Maximum,
+    MulFusion,
+    PowFusion,
+    RealDiv,
+    SubFusion,
+)
+from dotms._ops.base import Operator
+from dotms._ops.normalization import BatchNorm, FusedBatchNorm, ScaleFusion
+from dotms._ops.reshape import Reshape
+from dotms._ops.unary import Clip, Rsqrt, Sqrt, Square
+from dotms._simplify.rewriter import Rewriter, int32
+from dotms._tensor import Tensor
+
+_ELTWISE: dict[EltwiseMode, Operator] = {
+    EltwiseMode.SUM: AddFusion(),
+    EltwiseMode.PROD: MulFusion(),
+    EltwiseMode.MAXIMUM: Maximum(),
+}
+_SMALLEST_NORMAL = 2.0**-126
+
+
+def arithmetic(g: Rewriter, node: Node) -> Tensor | None:
+    if not node.inputs or not all(map(g.is_float, node.inputs)):
+        return None
+    match node.op:
+        case FusedArithmetic() as op if op.activation_type:
+            return g.add(Activation(op.activation_type), g.add(type(op)(), *node.inputs))
+        case BiasAdd() if g.fact(node.inputs[0]).is_static or node.inputs[1].value is not None:
+            return g.add(AddFusion(), *node.inputs)
+        case RealDiv():
+            return g.add(DivFusion(), *node.inputs)
+        case AddN() | Eltwise():
+            step = _ELTWISE[node.op.mode] if isinstance(node.op, Eltwise) else AddFusion()
+            return functools.reduce(functools.partial(g.add, step), node.inputs)
+        case PowFusion(scale=1, shift=0) if g.fact(node.inputs[1]).rank <= g.fact(node.inputs[0]).rank:
+            return _power(g, node.inputs[0], g.scalar(node.inputs[1]))
+    return None
+
+
+def _power(g: Rewriter, x: Tensor, exponent: float | None) -> Tensor | None:
+    if exponent in (2, 0.5):
+        return g.add(Square() if exponent == 2 else Sqrt(), x)
+    return g.add(MulFusion(), g.add(Square(), x), x) if exponent == 3 else None
+
+
+def activation(g: Rewriter, node: Node) -> Tensor | None:
+    if not node.inputs or not g.is_float(x := node.inputs[0]):
+        return None
+    given = [value for tensor in node.inputs[1:] if (value := g.scalar(tensor)) is not None and not math.isnan(value)]
+    if len(given) < len(node.inputs) - 1:
+        return None
+    match node.op:
+        case Elu(alpha=alpha):
+            return g.add(Activation(ActivationType.ELU, alpha), x)
+        case LeakyRelu(negative_slope=slope):
+            return g.add(Activation(ActivationType.LEAKY_RELU, slope), x)
+        case PReLUFusion():
+            return g.add(Activation(ActivationType.LEAKY_RELU, given[0]), x)
+        case Clip() as clip:
+            low, high = given + [clip.min, clip.max][len(given) :]
+            hard_tanh = Activation(ActivationType.HARD_TANH, min_val=low, max_val=high)
+            return None if low == _SMALLEST_NORMAL else g.add(hard_tanh, x)  # HARD_TANH reads that as no bound.
+    return None
+
+
+def per_channel_affine(g: Rewriter, node: Node) -> Tensor | None:
+    """Batch norms and scales as a product and a sum, which a convolution before them can absorb."""
+    op = node.op
+    if not isinstance(op, ScaleFusion | BatchNorm | FusedBatchNorm) or len(node.outputs) != 1:
+        return None
+    x, *terms = node.inputs
+    if not all(map(g.is_float, node.inputs)):
+        return None
+    if isinstance(op, ScaleFusion):
+        if not g.fact(x).is_static and not all(isinstance(size, int) for size in g.fact(x).shape[op.axis :]):
+            return None
+        if not all(g.fact(term).is_static for term in terms):
+            return None
+        for step, term in zip((MulFusion(), AddFusion()), terms, strict=False):
+            shape = op.aligned_shape(g.fact(term).sizes, g.fact(x).rank)
+            x = g.add(step, x, g.add(Reshape(), term, int32(*shape)))
+        return g.add(Activation(op.activation_type), x) if op.activation_type else x
+    if not isinstance(g.fact(x).shape[-1], int):
+        return None
+    *affine, mean, variance = (g.add(Reshape(), term, int32(-1)) for term in terms)
+    factor = g.add(Rsqrt(), g.add(AddFusion(), variance, np.array(op.epsilon, FLOAT32)))
+    y = g.add(MulFusion(), g.add(SubFusion(), x, mean), g.add(MulFusion(), factor, affine[0]) if affine else factor)
+    return g.add(AddFusion(), y, affine[1]) if affine else y

@@ -1,0 +1,66 @@
+"""Rules that remove work: what is known in advance, done twice, or only there to compute a shape."""
+
+from collections.abc import Hashable, Sequence
+
+from dotms._dims import Dim, Shape
+from dotms._graph import Node
+from dotms._ops.fused import Regroup
+from dotms._ops.reshape import Reshaping
+from dotms._simplify.rewriter import Rewriter
+from dotms._tensor import Tensor
+
+_GROWTH = 4  # A folded result may be this many times its inputs, which allows for dequantizing them.
+_ALWAYS_FOLDED_BYTES = 2**20
+
+
+def known_value(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
+    values = [value for tensor in node.outputs if (value := g.fact(tensor).value) is not None]
+    return list(map(g.constants.tensor, values)) if len(values) == len(node.outputs) else None
+
+
+def constant_inputs(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
+    if any(tensor.value is None for tensor in node.inputs):
+        return None
+    inputs, outputs = list(map(g.fact, node.inputs)), list(map(g.fact, node.outputs))
+    if not all(fact.is_static for fact in outputs):
+        return None
+    nbytes = sum(fact.nbytes for fact in outputs)
+    limit = max(_ALWAYS_FOLDED_BYTES, _GROWTH * sum(fact.nbytes for fact in inputs))
+    return (
+        g.constants.results(node, nbytes) if max(nbytes, node.op.scratch_bytes(*inputs) // _GROWTH) <= limit else None
+    )
+
+
+def repeated(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
+    """The same operator on the same inputs, or a tensor of the same dimensions as an earlier one."""
+    key: Hashable = (
+        node.op,
+        *(g.constants.tensor(g.fact(t).array()) if t.value is not None else t for t in node.inputs),
+    )
+    if len(node.outputs) == 1 and (symbols := (fact := g.fact(node.outputs[0])).symbols) is not None:
+        key = (fact.dtype, symbols.shape, *symbols.flat)
+    earlier = g.seen.get(key)
+    if earlier and len(earlier) == len(node.outputs) and g.producer(earlier[0]):
+        return earlier
+    g.seen[key] = node.outputs
+    return None
+
+
+def reshape_by_own_sizes(g: Rewriter, node: Node) -> Tensor | None:
+    """Let a reshape take its sizes from its input, so that the nodes that computed them can go."""
+    if not isinstance(node.op, Reshaping) or isinstance(node.op, Regroup):
+        return None
+    before, after = g.fact(node.inputs[0]).shape, g.fact(node.outputs[0]).shape
+    entries = [entry for dim in after if (entry := _as_product(dim, before))]
+    if len(entries) < len(after):
+        return None
+    return node.inputs[0] if before == after else g.add(Regroup(tuple(entries)), node.inputs[0])
+
+
+def _as_product(dim: Dim, shape: Shape) -> tuple[int, tuple[int, ...]] | None:
+    axes = []
+    for axis, size in enumerate(shape):
+        if not isinstance(dim, int) and not isinstance(size, int) and (rest := dim // size) * size == dim:
+            dim = rest
+            axes.append(axis)
+    return (dim, tuple(axes)) if isinstance(dim, int) else None

@@ -1,0 +1,41 @@
+"""Recognise (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon). Its scale and shift are absorbed later."""
+
+import numpy as np
+
+from dotms._dtypes import FLOAT32
+from dotms._graph import Node
+from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.normalization import LayerNormFusion
+from dotms._ops.reduction import ReduceFusion
+from dotms._ops.unary import Sqrt, Square
+from dotms._simplify.rewriter import Rewriter
+from dotms._tensor import Tensor
+
+_LONGEST_ROW = 2**20
+
+
+def recognise(g: Rewriter, node: Node) -> Tensor | None:
+    if node.op != DivFusion() or not g.is_float(centred := node.inputs[0]):
+        return None
+    if not (difference := g.made_by(centred, SubFusion, uses=None)) or not (root := g.made_by(node.inputs[1], Sqrt)):
+        return None
+    x, mean = difference[1].inputs
+    if _averaged(g, mean) is not x or not (total := g.made_by(root[1].inputs[0], AddFusion)):
+        return None
+    variance, epsilon = sorted(total[1].inputs, key=lambda tensor: tensor.value is not None)
+    squaring = (squares := _averaged(g, variance)) and g.producer(squares)
+    if not squaring or squaring.op not in (Square(), MulFusion()) or set(squaring.inputs) != {centred}:
+        return None
+    shape, given = g.fact(x).shape, g.scalar(epsilon)
+    if given is None or g.fact(epsilon).rank > len(shape) or not isinstance(shape[-1], int) or shape[-1] > _LONGEST_ROW:
+        return None
+    op = LayerNormFusion(begin_norm_axis=-1, epsilon=given, begin_params_axis=-1)
+    return g.add(op, x, np.ones(shape[-1], FLOAT32), np.zeros(shape[-1], FLOAT32))
+
+
+def _averaged(g: Rewriter, tensor: Tensor) -> Tensor | None:
+    """What this is the mean of, if it is one along the last axis."""
+    node = g.producer(tensor)
+    if not node or node.op != ReduceFusion(keep_dims=True) or len(node.inputs) != 2 or node.inputs[1].value is None:
+        return None
+    return node.inputs[0] if g.fact(node.inputs[1]).ints() in ((-1,), (g.fact(tensor).rank - 1,)) else None

@@ -1,0 +1,86 @@
+"""Converters put transposes round every convolution. Sinking them through what lies between lets them cancel."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dotms._facts import ints
+from dotms._graph import Node
+from dotms._ops.joining import Concat
+from dotms._ops.padding import PadFusion
+from dotms._ops.pointwise import Binary, Unary
+from dotms._ops.reduction import ReduceFusion
+from dotms._ops.reshape import Squeeze, Unsqueeze
+from dotms._ops.softmax import Softmax
+from dotms._ops.transpose import Transpose, permutation
+from dotms._simplify.rewriter import Rewriter, int32
+from dotms._tensor import Tensor
+
+_Perm = tuple[int, ...]
+
+
+def perm_of(g: Rewriter, node: Node | None) -> _Perm | None:
+    if node is None or not isinstance(node.op, Transpose) or (given := g.fact(node.inputs[1]).value) is None:
+        return None
+    g.fact(node.outputs[0])  # Inference accepted it.
+    return permutation(ints(given), g.fact(node.inputs[0]).rank)
+
+
+def merge(g: Rewriter, node: Node) -> Tensor | None:
+    if (perm := perm_of(g, node)) is None:
+        return None
+    if perm == tuple(range(len(perm))):
+        return node.inputs[0]
+    if (earlier := g.producer(node.inputs[0])) and (first := perm_of(g, earlier)):
+        return g.add(Transpose(), earlier.inputs[0], int32(*(first[axis] for axis in perm)))
+    return None
+
+
+def sink(g: Rewriter, node: Node) -> Tensor | None:
+    """op(transpose(x)) becomes transpose(op(x))."""
+    op = node.op
+    if not isinstance(op, Unary | Binary | Concat | Softmax | PadFusion | ReduceFusion):
+        return None
+    data = node.inputs if isinstance(op, Binary | Concat) else node.inputs[:1]
+    lead = max(data, key=lambda tensor: (perm_of(g, g.producer(tensor)) is not None, _long_axes(g, tensor)))
+    if not (perm := perm_of(g, g.producer(lead))) or max(g.fact(tensor).rank for tensor in data) > len(perm):
+        return None
+    others = node.inputs[len(data) :]
+    if any(tensor.value is None for tensor in others) or not (sources := _untransposed(g, data, lead, perm)):
+        return None
+    inverse = np.argsort(perm)
+    if isinstance(op, ReduceFusion):
+        return None if op.reduce_to_end else _sink_reduction(g, op, sources[0], others, perm)
+    if isinstance(op, PadFusion):
+        y = g.add(op, *sources, g.fact(others[0]).array().reshape(-1, 2)[inverse], *others[1:])
+    elif isinstance(op, Softmax):
+        y = g.add(Softmax((perm[op.axis[0]],)), *sources)
+    else:
+        y = g.add(Concat(perm[op.axis]) if isinstance(op, Concat) else op, *sources)
+    return g.add(Transpose(), y, int32(*perm))
+
+
+def _long_axes(g: Rewriter, tensor: Tensor) -> int:
+    return sum(dim != 1 for dim in g.fact(tensor).shape)
+
+
+def _untransposed(g: Rewriter, data: Sequence[Tensor], lead: Tensor, perm: _Perm) -> list[Tensor] | None:
+    """Each tensor as it would be before the transpose, if that costs next to nothing."""
+    sources = []
+    for tensor in data:
+        producer, missing = g.producer(tensor), len(perm) - g.fact(tensor).rank
+        if producer and perm_of(g, producer) == perm:
+            sources.append(producer.inputs[0])
+        elif tensor.value is not None or _long_axes(g, tensor) <= _long_axes(g, lead) - 2:
+            padded = g.add(Unsqueeze(tuple(range(missing))), tensor) if missing else tensor
+            sources.append(g.add(Transpose(), padded, int32(*np.argsort(perm))))
+        else:
+            return None
+    return sources
+
+
+def _sink_reduction(g: Rewriter, op: ReduceFusion, x: Tensor, given: Sequence[Tensor], perm: _Perm) -> Tensor:
+    axes = op.reduced_axes(g.fact(given[0]).ints() if given and g.fact(given[0]).size else (), len(perm))
+    reduced = g.add(ReduceFusion(keep_dims=True, mode=op.mode), x, int32(*(perm[axis] for axis in axes)))
+    y = g.add(Transpose(), reduced, int32(*perm))
+    return y if op.keep_dims else g.add(Squeeze(axes), y)

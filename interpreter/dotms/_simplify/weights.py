@@ -1,0 +1,101 @@
+"""Rules that let a convolution, matrix product or layer norm absorb the constant arithmetic around it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dotms._dtypes import FLOAT32
+from dotms._graph import Node
+from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.base import Operator
+from dotms._ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ops.fused import Regroup
+from dotms._ops.linear import FullConnection, MatMulFusion
+from dotms._ops.normalization import LayerNormFusion
+from dotms._ops.padding import PadFusion
+from dotms._ops.reshape import Reshape
+from dotms._ops.window import PadMode, paddings
+from dotms._simplify.rewriter import Rewriter, int32
+from dotms._tensor import Tensor
+
+_SAFE_SIZES = (2.0**-40, 2.0**40)  # Factors that cannot make a sane weight overflow or vanish.
+
+
+def _constant_operand(g: Rewriter, node: Node) -> tuple[Tensor, Tensor] | None:
+    """For float `x op constant`, or `constant op x` where the order does not matter: x and the constant."""
+    if node.op not in (AddFusion(), SubFusion(), MulFusion(), DivFusion()) or not g.is_float(node.outputs[0]):
+        return None
+    x, term = (
+        node.inputs[::-1] if node.op in (AddFusion(), MulFusion()) and node.inputs[1].value is None else node.inputs
+    )
+    return (x, term) if term.value is not None and g.fact(term).rank <= g.fact(x).rank else None
+
+
+def hoist_scalar(g: Rewriter, node: Node) -> Tensor | None:
+    """Move a scalar factor above a reshape, to where a matrix product can absorb it."""
+    if not (operands := _constant_operand(g, node)) or g.scalar(operands[1]) is None:
+        return None
+    if not (reshape := g.made_by(operands[0], Regroup)) or not g.made_by(source := reshape[1].inputs[0], MatMulFusion):
+        return None
+    return g.add(reshape[0], g.add(node.op, source, np.array(g.scalar(operands[1]), FLOAT32)))
+
+
+def absorb_affine(g: Rewriter, node: Node) -> Tensor | None:
+    """Per-channel arithmetic on a layer's result becomes arithmetic on its weight and bias, which then folds."""
+    if not (operands := _constant_operand(g, node)) or not (found := g.made_by(operands[0], Operator)):
+        return None
+    (op, layer), term = found, operands[1]
+    if (axis := _channel_axis(g, layer)) is None or any(t.value is None or not g.is_float(t) for t in layer.inputs[1:]):
+        return None
+    x, weight, *bias = layer.inputs
+    channels, values = g.fact(weight).sizes[axis], g.fact(term).array()
+    scales, sizes = node.op in (MulFusion(), DivFusion()), np.abs(values)
+    if values.size != 1 and not values.size == values.shape[-1] == channels:
+        return None
+    if not ((sizes < _SAFE_SIZES[1]) & ((sizes > _SAFE_SIZES[0]) | (not scales))).all():
+        return None
+    term = g.add(Reshape(), term, int32(-1))
+    if scales:
+        weight = g.add(node.op, weight, g.add(Reshape(), term, int32(-1, *[1] * (-1 - axis))))
+    if bias or not scales:
+        bias = [g.add(node.op, g.add(Reshape(), bias[0], int32(-1)) if bias else np.zeros(channels, FLOAT32), term)]
+    return g.add(op, x, weight, *bias, name=layer.name)
+
+
+def _channel_axis(g: Rewriter, layer: Node) -> int | None:
+    """The weight's axis, counted from the end, that runs along the last axis of a result that is linear in it."""
+    if not isinstance(
+        op := layer.op, Conv2DFusion | Conv2dTransposeFusion | FullConnection | MatMulFusion | LayerNormFusion
+    ):
+        return None
+    weight = g.fact(layer.inputs[1])
+    if isinstance(op, LayerNormFusion):
+        return -1 if len(layer.outputs) == 1 and weight.shape == g.fact(layer.outputs[0]).shape[-1:] else None
+    if op.activation_type or weight.rank < 2:
+        return None
+    if isinstance(op, MatMulFusion):
+        return -2 if op.transpose_b else -1
+    if isinstance(op, Conv2dTransposeFusion):
+        return -1 if op.group <= 1 else -4 if (weight.shape[0], weight.shape[3]) == (op.group, 1) else None
+    return -weight.rank
+
+
+def absorb_padding(g: Rewriter, node: Node) -> Tensor | None:
+    op = node.op
+    if (
+        not isinstance(op, Conv2DFusion)
+        or op.pad_mode is PadMode.SAME
+        or not (pad := g.made_by(node.inputs[0], PadFusion))
+    ):
+        return None
+    x, amounts, *value = pad[1].inputs
+    is_zero = g.scalar(value[0]) == 0 if value else pad[0].constant_value == 0
+    if (
+        pad[0].padding_mode
+        or not is_zero
+        or amounts.value is None
+        or any((sizes := g.fact(amounts).ints())[:2] + sizes[6:])
+    ):
+        return None
+    total = tuple(a + b for a, b in zip(sizes[2:6], paddings(op.pad_list, 4, "pad_list"), strict=True))
+    return g.add(replace(op, pad_mode=PadMode.PAD, pad_list=total), x, *node.inputs[1:])
