@@ -9,6 +9,7 @@ from dotms._errors import InvalidModelError, LimitError
 from dotms._facts import fact_of
 from dotms._graph import Node
 from dotms._infer.node import infer_node, run_node
+from dotms._job import Job
 from dotms._ops.control import Call
 from dotms._run_state import Frame, RunState
 from dotms._schedule.planner import Planner, Segment
@@ -42,6 +43,9 @@ def execute(planner: Planner, inputs: Sequence[Value], state: RunState) -> Seque
                     raise pivot.blame(LimitError(f"calls are nested more than {MAX_CALL_DEPTH:,} deep"))
                 callers.append((segment, frame))
             segment = planner.enter(closure.subgraph, closure.arguments)
+            if pivot.op.is_tail_call and not state.recorder and (loop := planner.loop(segment, closure)):
+                closure = loop(closure.arguments, state)
+                segment = planner.enter(closure.subgraph, closure.arguments)
             frame = dict(zip(segment.subgraph.inputs, closure.arguments, strict=True))
             continue
         else:
@@ -57,9 +61,10 @@ def _run_pivot(node: Node, inputs: Sequence[Value], planner: Planner, state: Run
     """Validate a node now that its inputs' values are known, and run it."""
     start = time.monotonic()
     facts = list(map(fact_of, inputs))
-    check_memory(node, facts, infer_node(node, facts, follow_values=False), planner.backend.max_memory)
+    outputs = infer_node(node, facts, follow_values=False)
+    check_memory(node, facts, outputs, planner.backend.max_memory)
     with np.errstate(all="ignore"):
         results = run_node(node, inputs)
     if state.recorder:
-        state.recorder(node, "NumPy", start, time.monotonic())
+        state.recorder([Job(node, facts, list(map(fact_of, results)), -1)], "NumPy", start, time.monotonic())
     return results

@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from dotms._errors import LimitError
-from dotms._graph import Node
+from dotms._job import Job
 from dotms._tensor import Tensor
 from dotms._values import Value
 
@@ -16,8 +16,8 @@ Frame: TypeAlias = dict[Tensor, Value]
 Observer: TypeAlias = Callable[[int, Value], None]
 """Gets the key and the input of each Observe node."""
 
-Recorder: TypeAlias = Callable[[Node, str, float, float], None]
-"""Gets each node that ran, its kernel's name, and its start and end on the monotonic clock."""
+Recorder: TypeAlias = Callable[[Sequence[Job], str, float, float], None]
+"""Gets, for each kernel that ran, the nodes that it served, its name, and its start and end on the monotonic clock."""
 
 
 class RunState:

@@ -67,7 +67,7 @@ class Assembler:
 
     def emit(self, kernel: str, tasks: int, *, rounds: int = 1, scratch: int = 0, **fields: Any) -> Instruction:
         self.machine.check_memory(scratch * self.machine.threads, "it needs")
-        instruction = Instruction(kernel, fields, self.job and self.job.node, tasks, rounds, scratch)
+        instruction = Instruction(kernel, fields, [self.job] if self.job else [], tasks, rounds, scratch)
         self.instructions.append(instruction)
         return instruction
 

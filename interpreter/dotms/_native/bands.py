@@ -76,7 +76,8 @@ def _fused(
     ring_rows = min(reach, vertical.size) if expand else vertical.size
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.
     task_rows = divide_up(vertical.output, divide_up(machine.threads, images))
-    ring_offset = round_up(max(part.scratch for part in (expand, depthwise, project) if part) + 256, ALIGNMENT)
+    parts = [part for part in (expand, depthwise, project) if part]
+    ring_offset = round_up(max(part.scratch for part in parts) + 256, ALIGNMENT)
     band_offset = ring_offset + round_up(ring_rows * horizontal.size * pixel_bytes if expand else 0, ALIGNMENT)
     ends = {"x": None if expand else fields["x"], "y": None if project else fields["y"]}
     joined = {
@@ -89,4 +90,4 @@ def _fused(
         images * divide_up(vertical.output, task_rows),
         band_offset + band_rows * horizontal.output * pixel_bytes,
     )
-    return Instruction("Bottleneck", joined, depthwise.node, tasks, scratch=scratch)
+    return Instruction("Bottleneck", joined, [job for part in parts for job in part.jobs], tasks, scratch=scratch)

@@ -31,7 +31,7 @@ def link(
 
     A Jump's targets are indices of instructions, or negative exit numbers. After the last instruction comes exit 1.
     """
-    instructions = [*instructions, Instruction("Jump", {"if_true": -1}, None)]
+    instructions = [*instructions, Instruction("Jump", {"if_true": -1})]
     places = {buffer: (index + 1, 0) for index, buffer in enumerate(externals)}
     offsets, scratch_offset = _place_temporaries(instructions, places, pinned)
     places.update((buffer, (0, offset)) for buffer, offset in offsets.items())

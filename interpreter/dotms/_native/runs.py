@@ -3,7 +3,8 @@
 import itertools
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -85,28 +86,42 @@ class NativeRun:
         self.inputs = list(asm.inputs)
         self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
         self._layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
-        self._labels = [(instruction.node, kernel_label(instruction)) for instruction in instructions]
+        self._labels = [(instruction.jobs, kernel_label(instruction)) for instruction in instructions]
 
     def __call__(self, frame: Frame, state: RunState) -> None:
         frame.update(zip(self.results, self.compute([frame[tensor] for tensor in self.inputs], state), strict=True))
         for tensor in self._dying:
             del frame[tensor]
 
+    def bind(
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> Callable[[Sequence[Array], RunState], list[Array]] | None:
+        """A function from these inputs to these outputs with no frame between, if they are exactly its results."""
+        if Counter(outputs) != Counter(self.results):
+            return None
+        if list(inputs) == self.inputs and list(outputs) == self.results:
+            return self.compute
+
+        def reordered(arrays: Sequence[Array], state: RunState) -> list[Array]:
+            given = dict(zip(inputs, arrays, strict=True))
+            made = dict(zip(self.results, self.compute([given[t] for t in self.inputs], state), strict=True))
+            return [made[tensor] for tensor in outputs]
+
+        return reordered
+
     def compute(self, inputs: Sequence[object], state: RunState) -> list[Array]:
         outputs = list(itertools.starmap(np.empty, self._layouts))
         clock = np.zeros(len(self._labels) + 1) if state.recorder else None
         call_program(self.machine, self.program, state, [*map(np.ascontiguousarray, inputs), *outputs], clock)
         if state.recorder and clock is not None:
-            for (node, kernel), (start, end) in zip(self._labels, itertools.pairwise(clock.tolist()), strict=True):
-                assert node is not None
-                state.recorder(node, kernel, start, end)
+            for (jobs, kernel), (start, end) in zip(self._labels, itertools.pairwise(clock.tolist()), strict=True):
+                state.recorder(jobs, kernel, start, end)
         return outputs
 
 
 def own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:
     """The same elements, filling a buffer that is no constant and not in `taken`, to which it is added."""
-    is_whole = view.is_dense and view.size * view.dtype.itemsize == view.buffer.nbytes
-    if view.is_constant or view.buffer in taken or not is_whole:
+    if view.is_constant or view.buffer in taken or not view.is_whole:
         view = asm.copied(view)
     taken.add(view.buffer)
     return view

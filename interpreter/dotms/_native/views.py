@@ -52,6 +52,11 @@ class View(NamedTuple):
         return True
 
     @property
+    def is_whole(self) -> bool:
+        """Whether it is its whole buffer, in order."""
+        return self.size * self.dtype.itemsize == self.buffer.nbytes and self.is_dense
+
+    @property
     def is_constant(self) -> bool:
         return self.buffer.constant is not None
 

@@ -5,27 +5,30 @@ a Call, or a node whose shapes depend on data. The next segment is looked up by 
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dotms._cache import BoundedCache
 from dotms._dims import unknown
-from dotms._facts import AnyFact, ClosureFact, Fact, ListFact, Opaque
+from dotms._facts import AnyFact, Fact, ListFact, fact_of
 from dotms._graph import Graph, Node, Subgraph
-from dotms._infer.node import facts_of, infer_node
-from dotms._job import Job
-from dotms._ops.control import Call
 from dotms._run_state import Step
 from dotms._schedule.steps import Backend, build_steps
+from dotms._schedule.stretch import infer_stretch
 from dotms._tensor import Tensor
 from dotms._tensor_list import TensorList
-from dotms._values import Value
+from dotms._values import Closure, Value
+
+if TYPE_CHECKING:
+    from dotms._schedule.loops import NativeLoop
 
 _MOST_SEGMENTS = 256
+_ENTRIES_BEFORE_LOOP = 3
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Segment:
     subgraph: Subgraph
     constants: dict[Tensor, Value]
@@ -34,6 +37,8 @@ class Segment:
     resume_at: int
     live: dict[Tensor, AnyFact]  # The tensors that are read after the pivot.
     arena_bytes: int
+    entries: int = 0  # By tail calls.
+    loop: "NativeLoop | None" = None
 
 
 class Planner:
@@ -61,19 +66,19 @@ class Planner:
             segment = self._segments.add(key, self._plan(previous.subgraph, previous.resume_at, known))
         return segment
 
+    def loop(self, segment: Segment, closure: Closure) -> "NativeLoop | None":
+        """The loop that a tail call enters, as one native program, once it has proved to keep its shapes."""
+        segment.entries += 1
+        if segment.entries == _ENTRIES_BEFORE_LOOP and self.backend.machine:
+            from dotms._schedule.loops import compile_loop
+
+            facts = list(map(_general_fact, closure.arguments))
+            segment.loop = compile_loop(self.graph, closure.subgraph, facts, self.backend.machine)
+        return segment.loop
+
     def _plan(self, subgraph: Subgraph, start: int, known: dict[Tensor, AnyFact]) -> Segment:
-        jobs: list[Job] = []
-        pivot, end = None, len(subgraph.nodes)
-        for position in range(start, end):
-            node = subgraph.nodes[position]
-            inputs = facts_of(node.inputs, known)
-            outputs = infer_node(node, inputs)
-            if _is_pivot(node, inputs, outputs):
-                pivot, end = node, position
-                break
-            known.update(zip(node.outputs, outputs, strict=True))
-            if not node.op.is_pure or not all(map(_has_value, outputs)):
-                jobs.append(Job(node, inputs, outputs, position))
+        jobs, end = infer_stretch(subgraph, start, known)
+        pivot = subgraph.nodes[end] if end < len(subgraph.nodes) else None
         last_reads = self._last_reads[subgraph]
         built = build_steps(jobs, last_reads, self.backend)
         constants: dict[Tensor, Value] = {}
@@ -91,24 +96,17 @@ def _last_reads(subgraph: Subgraph) -> dict[Tensor, int]:
 
 
 def _signature(value: Value) -> object:
-    return (value.dtype, value.shape) if type(value) is np.ndarray else type(value)
+    if type(value) is np.ndarray:
+        return value.dtype, value.shape
+    return (value.dtype, value.common_shape, value.is_blank) if isinstance(value, TensorList) else None
 
 
 def _general_fact(value: Value) -> AnyFact:
     """Only what the signature says: the plan must hold for every value that has it."""
     if isinstance(value, np.ndarray):
         return Fact(value.dtype, value.shape)
-    return ListFact(None, None, unknown()) if isinstance(value, TensorList) else ClosureFact()
-
-
-def _has_value(fact: AnyFact) -> bool:
-    return isinstance(fact, Fact) and fact.value is not None
-
-
-def _is_pivot(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> bool:
-    if isinstance(node.op, Call) or any(not _has_value(inputs[i]) for i in node.op.value_inputs if i < len(inputs)):
-        return True
-    return any(isinstance(fact, Opaque) or (isinstance(fact, Fact) and not fact.is_static) for fact in outputs)
+    fact = fact_of(value)
+    return replace(fact, length=unknown(), value=None) if isinstance(fact, ListFact) else fact
 
 
 def _read_only(value: Value) -> Value:

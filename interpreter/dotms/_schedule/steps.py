@@ -110,7 +110,7 @@ def _add_numpy_step(built: Steps, job: Job, last_reads: Mapping[Tensor, int], he
             with np.errstate(all="ignore"):
                 frame.update(zip(node.outputs, run_node(node, inputs), strict=True))
             if state.recorder:
-                state.recorder(node, "NumPy", start, time.monotonic())
+                state.recorder([job], "NumPy", start, time.monotonic())
         elif state.observer:
             state.observer(node.op.key, inputs[0])
         for tensor in dying:
