@@ -1,6 +1,6 @@
 """A node that is ready to be given a kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from dotms._facts import AnyFact
@@ -12,3 +12,4 @@ class Job(NamedTuple):
     inputs: Sequence[AnyFact]
     outputs: Sequence[AnyFact]
     position: int  # In its subgraph.
+    kind: Hashable = None  # Within a segment, equal for jobs that differ only in their tensors and large constants.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from dotms._core import engine
 from dotms._dtypes import UINT8, Array, DType
@@ -18,20 +18,35 @@ _COPY_RANK = 8
 _BYTES_PER_CYCLE = 8
 
 
+_T = TypeVar("_T")
+Fill: TypeAlias = Callable[["Assembler", View, View], None]
+"""Emits what turns a source into its prepared form."""
+
+
+class Preparation(NamedTuple):
+    source: View
+    how: Hashable
+    fill: Fill
+    result: View
+
+
 class Assembler:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.instructions: list[Instruction] = []
         self.views: dict[Tensor, View] = {}
         self.inputs: dict[Tensor, Buffer] = {}
-        self.job: Job | None = None
+        self.lowered: dict[Hashable, Any] = {}  # What can be repeated: see repeats.py.
+        # Of the node that is being lowered:
+        self.jobs: Sequence[Job] = ()
+        self.preparations: list[Preparation] = []
+        self.is_repeatable = True
         self._copies: dict[View, View] = {}
 
     @property
     def output_shapes(self) -> list[Sizes]:
         """Of the node that is being lowered."""
-        assert self.job is not None
-        return [cast(Fact, fact).sizes for fact in self.job.outputs]
+        return [cast("Sizes", cast("Fact", fact).shape) for fact in self.jobs[0].outputs]
 
     def checkpoint(self) -> tuple[int, ...]:
         return len(self.instructions), len(self.views), len(self.inputs), len(self._copies)
@@ -61,37 +76,44 @@ class Assembler:
         self.machine.check_memory(nbytes, "it needs")
         return View.whole(Buffer(nbytes), dtype, tuple(shape))
 
+    def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
+        """What `make` computes from the values of constants, shared among plans by its key."""
+        self.is_repeatable = False
+        return self.machine.derived(key, make)
+
     def constant(self, key: tuple[Hashable, ...], make: Callable[[], Array]) -> View:
-        """An array computed from constants, shared among plans by its key."""
-        return self.machine.derived(key, lambda: View.of(make(), None if None in key else key))
+        return self.derived(key, lambda: View.of(make(), None if None in key else key))
 
     def emit(self, kernel: str, tasks: int, *, rounds: int = 1, scratch: int = 0, **fields: Any) -> Instruction:
         self.machine.check_memory(scratch * self.machine.threads, "it needs")
-        instruction = Instruction(kernel, fields, [self.job] if self.job else [], tasks, rounds, scratch)
+        instruction = Instruction(kernel, fields, self.jobs, tasks, rounds, scratch)
         self.instructions.append(instruction)
         return instruction
 
-    def prepared(self, source: View, how: Hashable, nbytes: int, fill: Callable[["Assembler", View], None]) -> View:
+    def prepared(self, source: View, how: Hashable, nbytes: int, fill: Fill) -> View:
         """What `fill` makes of `source`: now and once if that is a constant, else on every run."""
         if not source.is_constant:
-            fill(self, result := self.new(UINT8, (nbytes,)))
+            fill(self, source, result := self.new(UINT8, (nbytes,)))
             return result
 
         def make() -> View:
             memory = self.machine.allocate_weights(nbytes, lasting=source.identity is not None)
             helper = Assembler(self.machine)
-            fill(helper, result := View.of(memory))
+            fill(helper, source, result := View.of(memory))
             program = link(helper.instructions, [], self.machine)
             arena = self.machine.take_arena(program.arena_bytes)
             engine.run(self.machine.pool, self.machine.isa, program.code, math.inf, 0, arena)
             self.machine.idle_arenas.append(arena)
             return result
 
-        return self.machine.derived((source.identity, how), make)
+        result = self.machine.derived((source.identity, how), make)
+        self.preparations.append(Preparation(source, how, fill, result))
+        return result
 
     def dense(self, view: View) -> View:
         if view.is_dense:
             return view
+        self.is_repeatable = False  # Another layer may find its copy made, or not.
         if view not in self._copies:
             self._copies[view] = self.copied(view)
         return self._copies[view]

@@ -76,7 +76,7 @@ def _place_temporaries(
     homes: dict[Buffer, Buffer] = {}  # A result that overwrites a dying source lives in that source's place.
     for time, instruction in enumerate(instructions):
         if instruction.overwrite:
-            source, result = instruction.overwrite
+            source, result = (view.buffer for view in instruction.overwrite)
             home = homes.get(source, source)
             if home in spans and result in spans and spans[home][1] == time == spans[result][0]:
                 homes[result] = home

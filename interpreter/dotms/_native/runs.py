@@ -11,16 +11,16 @@ import numpy as np
 
 import dotms._native.kernels  # noqa: F401
 from dotms._core import engine
-from dotms._dtypes import STRING, Array, DType
+from dotms._dtypes import Array, DType
 from dotms._errors import LimitError
 from dotms._facts import AnyFact, Fact
 from dotms._job import Job
 from dotms._native.assembler import Assembler
 from dotms._native.bands import fuse_bands
-from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
 from dotms._native.machine import Machine
 from dotms._native.registry import lower
+from dotms._native.repeats import Lowered, geometry
 from dotms._native.views import Buffer, Sizes, View
 from dotms._run_state import Frame, RunState
 from dotms._tensor import Tensor
@@ -29,28 +29,41 @@ from dotms._tensor import Tensor
 def add_job(asm: Assembler, job: Job) -> bool:
     """Lower a node, if it has a native kernel for these facts."""
     node = job.node
-    may_be_empty = node.op.value_inputs
     if not job.inputs or not all(map(is_native, job.outputs)):
         return False
-    if not all(is_native(fact) or (i in may_be_empty and isinstance(fact, Fact)) for i, fact in enumerate(job.inputs)):
-        return False
-    asm.job, checkpoint = job, asm.checkpoint()
+    for position, fact in enumerate(job.inputs):
+        if not is_native(fact) and not (position in node.op.value_inputs and type(fact) is Fact):
+            return False
+    inputs, outputs = cast("tuple[Sequence[Fact], Sequence[Fact]]", (job.inputs, job.outputs))
+    asm.jobs, checkpoint = [job], asm.checkpoint()
     try:
-        made = lower(asm, node.op, list(map(asm.view_of, node.inputs, cast(Sequence[Fact], job.inputs))))
+        views = _lower_or_repeat(asm, job, list(map(asm.view_of, node.inputs, inputs)))
     except LimitError as error:
         raise node.blame(error, job.inputs) from None
-    if made is None:
+    if views is None:
         asm.roll_back(checkpoint)
         return False
-    views = [made] if isinstance(made, View) else made
-    for tensor, view, fact in zip(node.outputs, views, cast(Sequence[Fact], job.outputs), strict=True):
+    for tensor, view, fact in zip(node.outputs, views, outputs, strict=True):
         assert (view.shape, view.dtype) == (fact.shape, fact.dtype)  # Later kernels' extents rest on this.
         asm.views[tensor] = view
     return True
 
 
+def _lower_or_repeat(asm: Assembler, job: Job, inputs: Sequence[View]) -> Sequence[View] | None:
+    key = (job.kind, geometry(inputs))
+    earlier: Lowered | None = asm.lowered.get(key)
+    if earlier:
+        return earlier.repeat(asm, inputs)
+    start, asm.preparations, asm.is_repeatable = len(asm.instructions), [], job.kind is not None
+    made = lower(asm, job.node.op, inputs)
+    outputs = [made] if isinstance(made, View) else made
+    if outputs and asm.is_repeatable:
+        asm.lowered[key] = Lowered(inputs, tuple(asm.preparations), asm.instructions[start:], outputs)
+    return outputs
+
+
 def is_native(fact: AnyFact) -> bool:
-    return type(fact) is Fact and 0 not in fact.shape and fact.dtype != STRING
+    return type(fact) is Fact and 0 not in fact.shape and not fact.dtype.hasobject
 
 
 def call_program(
@@ -86,7 +99,7 @@ class NativeRun:
         self.inputs = list(asm.inputs)
         self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
         self._layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
-        self._labels = [(instruction.jobs, kernel_label(instruction)) for instruction in instructions]
+        self._labels = [(instruction.jobs, instruction.label) for instruction in instructions]
 
     def __call__(self, frame: Frame, state: RunState) -> None:
         frame.update(zip(self.results, self.compute([frame[tensor] for tensor in self.inputs], state), strict=True))
@@ -125,9 +138,3 @@ def own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:
         view = asm.copied(view)
     taken.add(view.buffer)
     return view
-
-
-def kernel_label(instruction: Instruction) -> str:
-    fields = instruction.fields
-    detail = fields.get("arithmetic", "FLOATS") != "FLOATS" or fields.get("is_int8")
-    return instruction.kernel + (f"{fields['unit']}x{fields['unit']}" if "unit" in fields else "Int8" if detail else "")

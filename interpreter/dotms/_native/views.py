@@ -1,5 +1,6 @@
 """Buffers, and strided views of them. Transposes, slices and reshapes only make views; a copy waits until needed."""
 
+import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -44,12 +45,7 @@ class View(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        expected = 1
-        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if size != 1 and stride != expected:
-                return False
-            expected *= size
-        return True
+        return _is_dense(self.shape, self.strides)
 
     @property
     def is_whole(self) -> bool:
@@ -95,20 +91,36 @@ class View(NamedTuple):
 
     def reshaped(self, shape: Sizes) -> "View | None":
         """None if the elements would have to move."""
-        if self.is_dense:
-            return self.strided(shape, dense_strides(shape))
-        sizes, (steps,) = collapse(self.shape, [self.strides])
-        strides, left, stride = [], 1, 0
-        for size in reversed(shape):
-            if left == 1 and size != 1:
-                left, stride = sizes.pop(), steps.pop()
-            if left % size:
-                return None
-            strides.append(stride)
-            left, stride = left // size, stride * size
-        return self.strided(shape, tuple(reversed(strides)), 0)
+        strides = _reshaped_strides(self.shape, self.strides, shape)
+        return None if strides is None else View(self.buffer, self.dtype, shape, strides, self.offset)
 
 
+# A network repeats a few shapes many times, and every new input shape is planned afresh, so these remember.
+_remembered = functools.lru_cache(maxsize=1024)
+
+
+@_remembered
+def _is_dense(shape: Sizes, strides: Sizes) -> bool:
+    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense_strides(shape), strict=True))
+
+
+@_remembered
+def _reshaped_strides(old: Sizes, old_strides: Sizes, new: Sizes) -> Sizes | None:
+    if _is_dense(old, old_strides):
+        return dense_strides(new)
+    sizes, (steps,) = collapse(old, [old_strides])
+    strides, left, stride = [], 1, 0
+    for size in reversed(new):
+        if left == 1 and size != 1:
+            left, stride = sizes.pop(), steps.pop()
+        if left % size:
+            return None
+        strides.append(stride)
+        left, stride = left // size, stride * size
+    return tuple(reversed(strides))
+
+
+@_remembered
 def dense_strides(shape: Sizes) -> Sizes:
     strides, stride = [], 1
     for size in reversed(shape):

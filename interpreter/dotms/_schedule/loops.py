@@ -26,7 +26,7 @@ from dotms._native.views import Buffer, View
 from dotms._ops.control import PartialFusion, Switch
 from dotms._prepare.order import is_tail_call
 from dotms._run_state import RunState
-from dotms._schedule.stretch import infer_stretch
+from dotms._schedule.stretch import Stretcher
 from dotms._tensor import Tensor
 from dotms._values import Closure, Value
 
@@ -112,7 +112,7 @@ class _Compiler:
         known: dict[Tensor, AnyFact] = {tensor: Fact(view.dtype, view.shape) for tensor, view in asm.views.items()}
         closures: dict[Tensor, Job] = {}
         try:
-            jobs, end = infer_stretch(subgraph, 0, known)
+            jobs, end = Stretcher(subgraph).infer(0, known)
             for job in jobs:
                 if isinstance(job.node.op, PartialFusion | Switch):
                     closures[job.node.outputs[0]] = job

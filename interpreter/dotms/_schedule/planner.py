@@ -16,7 +16,7 @@ from dotms._facts import AnyFact, Fact, ListFact, fact_of
 from dotms._graph import Graph, Node, Subgraph
 from dotms._run_state import Step
 from dotms._schedule.steps import Backend, build_steps
-from dotms._schedule.stretch import infer_stretch
+from dotms._schedule.stretch import Stretcher
 from dotms._tensor import Tensor
 from dotms._tensor_list import TensorList
 from dotms._values import Closure, Value
@@ -45,6 +45,7 @@ class Planner:
     def __init__(self, graph: Graph, backend: Backend) -> None:
         self.graph, self.backend = graph, backend
         self._last_reads = {subgraph: _last_reads(subgraph) for subgraph in graph.subgraphs}
+        self._stretchers = {subgraph: Stretcher(subgraph) for subgraph in graph.subgraphs}
         # Room for every pivot, so that a model that has many does not evict its own plans.
         self._segments = BoundedCache[Hashable, Segment](_MOST_SEGMENTS + sum(1 for _ in graph.nodes) // 2)
 
@@ -77,7 +78,7 @@ class Planner:
         return segment.loop
 
     def _plan(self, subgraph: Subgraph, start: int, known: dict[Tensor, AnyFact]) -> Segment:
-        jobs, end = infer_stretch(subgraph, start, known)
+        jobs, end = self._stretchers[subgraph].infer(start, known)
         pivot = subgraph.nodes[end] if end < len(subgraph.nodes) else None
         last_reads = self._last_reads[subgraph]
         built = build_steps(jobs, last_reads, self.backend)

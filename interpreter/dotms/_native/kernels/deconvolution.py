@@ -29,7 +29,7 @@ def _deconvolution(
     factors = None
     if is_depthwise:
         by_tap = asm.reshape(weight, channels, taps).swapped()
-        factors = asm.prepared(by_tap, "dense", 4 * weight.size, lambda asm, result: _copy_into(asm, by_tap, result))
+        factors = asm.prepared(by_tap, "dense", 4 * weight.size, _copy_into)
     elif _tiles_exactly(vertical) and _tiles_exactly(horizontal):
         _emit_tiled(asm, x, weight, y, epilogue)
         return y

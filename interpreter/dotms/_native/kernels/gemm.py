@@ -52,8 +52,8 @@ def pack(asm: Assembler, matrices: View, vectors: int | None = None, arithmetic:
     count, depth, columns = matrices.shape
     vectors = vectors or panel_vectors(machine, columns)
 
-    def fill(asm: Assembler, result: View) -> None:
-        x = matrices if 1 in matrices.strides[1:] else asm.copied(matrices)
+    def fill(asm: Assembler, source: View, result: View) -> None:
+        x = source if 1 in source.strides[1:] else asm.copied(source)
         panels = divide_up(columns, vectors * machine.lanes)
         pieces, task_panels = (1, panels) if count > 1 else machine.split(panels, depth * vectors * machine.lanes)
         asm.emit(

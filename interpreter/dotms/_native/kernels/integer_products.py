@@ -57,7 +57,7 @@ def integer_product(asm: Assembler, op: Quantized, inputs: Sequence[View]) -> Vi
     else:
         return None
     key = (op, groups, *(view.identity for view in constants))
-    layer = asm.machine.derived(key, lambda: _prepare(asm, op, constants, groups, channel_axis, inner.activation_type))
+    layer = asm.derived(key, lambda: _prepare(asm, op, constants, groups, channel_axis, inner.activation_type))
     if layer is None:
         return None
     y = asm.new(INT8, (x.shape[0], axes[0].output, axes[1].output, shape[-1]))

@@ -108,4 +108,4 @@ def _directions(
             for w, r, bias in zip(*weights[:3], strict=True)
         ]
 
-    return asm.machine.derived(key, make)
+    return asm.derived(key, make)

@@ -44,8 +44,8 @@ def emit_winograd(
     panels = divide_up(columns, width)
     layer = {"unit": unit, "channels": channels, "columns": columns, "vectors": vectors}
 
-    def transform(asm: Assembler, result: View) -> None:
-        asm.emit("WinogradWeights", panels, scratch=36 * channels * width, x=asm.dense(weight), y=result, **layer)
+    def transform(asm: Assembler, source: View, result: View) -> None:
+        asm.emit("WinogradWeights", panels, scratch=36 * channels * width, x=asm.dense(source), y=result, **layer)
 
     nbytes = 4 * points * channels * round_up(columns, machine.lanes)
     weights = asm.prepared(weight, ("winograd", unit), nbytes, transform)
