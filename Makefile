@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # An editable install follows changes to Python files by itself, but not to these.
-BUILD_INPUTS := pyproject.toml setup.py $(shell find interpreter -name '*.[ch]')
+BUILD_INPUTS := pyproject.toml setup.py $(shell find interpreter -name '*.[ch]' -o -name '*.def')
 
 .PHONY: demo test lint samples schema
 
