@@ -1,0 +1,165 @@
+"""The models of `mindspore_lite`."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from dotms._dtypes import Array
+from dotms._infer.inputs import infer_for_display
+from dotms._inputs import blame_shapes, check_shape
+from dotms._interpreter import Interpreter
+from dotms._shapes import describe
+from dotms.lite._context import Context
+from dotms.lite._enums import ModelType
+from dotms.lite._errors import (
+    LiteInputError,
+    LiteUnsupportedError,
+    LiteValueError,
+    as_runtime_errors,
+    check_list,
+    check_type,
+)
+from dotms.lite._tensor import Tensor, TensorMeta, as_shape, is_dynamic, tensor_like
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+class _Predictor:
+    """What Model and ModelParallelRunner have in common. Threads may share either."""
+
+    def __init__(self) -> None:
+        self.model_path_ = ""
+        self._interpreter: Interpreter | None = None
+        self._shapes: list[tuple[int, ...]] = []
+
+    def __str__(self) -> str:
+        return f"model_path: {self.model_path_}."
+
+    def get_inputs(self) -> list[Tensor]:
+        """New tensors on each call, so that each caller can fill its own."""
+        declared = self._interpreter.model._graph.inputs if self._interpreter else ()
+        return [tensor_like(tensor, tensor.dtype, shape) for tensor, shape in zip(declared, self._shapes, strict=True)]
+
+    def predict(self, inputs: Sequence[Tensor | Array], outputs: Sequence[Tensor] | None = None) -> list[Tensor]:
+        """The results come in new tensors, or are copied into `outputs`."""
+        check_list("inputs", inputs, Tensor, np.ndarray)
+        interpreter = self._built()
+        for tensor in inputs:
+            if isinstance(tensor, Tensor) and not tensor._has_data() and tensor.element_num:
+                message = f"input {tensor.name!r} has no data, so zeros stand in; get_inputs() makes new tensors"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
+        arrays = [given.get_data_to_numpy() if isinstance(given, Tensor) else given for given in inputs]
+        with as_runtime_errors():
+            results = interpreter.run(arrays)
+        if outputs is not None:
+            return _copy_into(outputs, results)
+        tensors = []
+        for declared, result in zip(interpreter.model._graph.outputs, results, strict=True):
+            tensors.append(tensor_like(declared, result.dtype, result.shape))
+            tensors[-1]._data = result
+        return tensors
+
+    def _build(self, model_path: _Path, context: Context | None) -> None:
+        check_type("model_path", model_path, str, os.PathLike)
+        context = Context() if context is None else context
+        check_type("context", context, Context)
+        if devices := [name for name in context.target if name.lower() != "cpu"]:
+            warnings.warn(f"dotms runs on the CPU, not on {devices[0]!r}", RuntimeWarning, stacklevel=3)
+        with as_runtime_errors():
+            self._interpreter = Interpreter(model_path, threads=context.cpu.thread_num or None)
+        self.model_path_ = os.fspath(model_path)
+        self._shapes = [tensor.dims for tensor in self._interpreter.model._graph.inputs]
+
+    def _built(self) -> Interpreter:
+        if self._interpreter is None:
+            raise LiteInputError("there is no model yet; call build_from_file first")
+        return self._interpreter
+
+
+class ModelParallelRunner(_Predictor):
+    """Each calling thread is a worker, and shapes follow the tensors."""
+
+    def build_from_file(self, model_path: _Path, context: Context | None = None) -> None:
+        self._build(model_path, context)
+
+
+class Model(_Predictor):
+    def build_from_file(
+        self,
+        model_path: _Path,
+        model_type: ModelType,
+        context: Context | None = None,
+        config_path: _Path = "",
+        config_dict: Mapping[str, Mapping[str, str]] | None = None,
+        dec_key: bytes | None = None,
+        dec_mode: str = "AES-GCM",
+        dec_num_parallel: int = 0,
+    ) -> None:
+        """The file's bytes tell its type, whatever `model_type` says."""
+        check_type("model_type", model_type, ModelType)
+        check_type("config_path", config_path, str, os.PathLike)
+        if dec_key:
+            raise LiteUnsupportedError(f"dotms does not decrypt models ({dec_mode}); give it the plain file")
+        if config_path and not os.path.exists(config_path):
+            raise LiteInputError(f"config_path {os.fspath(config_path)!r} does not exist")
+        if config_path or config_dict:
+            warnings.warn("a runtime configuration has no effect in dotms", RuntimeWarning, stacklevel=2)
+        self._build(model_path, context)
+
+    def get_outputs(self) -> tuple[TensorMeta, ...]:
+        """As inferred for the present input shapes."""
+        return self._infer_outputs(self._shapes)
+
+    def resize(self, inputs: Sequence[Tensor], dims: Sequence[Sequence[int]]) -> None:
+        """Set the shapes of these tensors and of those that `get_inputs` will make, if the model can take them."""
+        check_list("inputs", inputs, Tensor)
+        check_list("dims", dims, list, tuple)
+        shapes = [tuple(as_shape(f"dims[{position}]", sizes)) for position, sizes in enumerate(dims)]
+        count = len(self._built().model._graph.inputs)
+        if not len(inputs) == len(shapes) == count:
+            raise LiteValueError(f"the model has {count} input(s), but got {len(inputs)} and {len(shapes)} shape(s)")
+        if any(map(is_dynamic, shapes)):
+            raise LiteInputError(f"dims has a negative size: {dims}")
+        if shapes != self._shapes:
+            self._infer_outputs(shapes)
+            self._shapes = shapes
+        for tensor, shape in zip(inputs, shapes, strict=True):
+            tensor.shape = shape
+
+    def get_model_info(self, key: str) -> str:
+        """Always empty: a .ms file has no place for these records."""
+        check_type("key", key, str)
+        return ""
+
+    def update_weights(self, weights: Sequence[Sequence[Tensor]]) -> None:
+        raise LiteUnsupportedError("dotms does not change a model's weights")
+
+    def _infer_outputs(self, shapes: list[tuple[int, ...]]) -> tuple[TensorMeta, ...]:
+        graph = self._built().model._prepared
+        with as_runtime_errors():
+            for tensor, shape in zip(graph.inputs, shapes, strict=True):
+                check_shape(tensor, shape)
+            _, inference = infer_for_display(graph, shapes)
+            if inference.error and len(graph.subgraphs) == 1:  # Otherwise the failing branch may never run.
+                raise blame_shapes(inference.error, graph.inputs, shapes)
+        inferred = self._built().model.outputs if inference.error else map(describe, graph.outputs, inference.outputs)
+        tensors = (
+            tensor_like(declared, info.dtype, [size if isinstance(size, int) else -1 for size in info.shape or ()])
+            for declared, info in zip(graph.outputs, inferred, strict=True)
+        )
+        return tuple(TensorMeta(tensor.name, tensor.dtype, tensor.shape, tensor.format) for tensor in tensors)
+
+
+def _copy_into(outputs: Sequence[Tensor], results: Sequence[Array]) -> list[Tensor]:
+    check_list("outputs", outputs, Tensor)
+    if len(outputs) != len(results):
+        raise LiteInputError(f"the model has {len(results)} output(s), but got {len(outputs)}")
+    for position, (tensor, result) in enumerate(zip(outputs, results, strict=True)):
+        target = tensor.get_data_to_numpy()
+        if (target.dtype, target.size) != (result.dtype, result.size) or not target.flags.writeable:
+            raise LiteInputError(f"outputs[{position}] must be a writable {result.dtype}{list(result.shape)}")
+        target[...] = result.reshape(target.shape)
+    return list(outputs)
