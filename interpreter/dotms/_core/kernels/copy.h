@@ -21,7 +21,9 @@ static void copy_line(const char *x, i64 x_stride, char *y, i64 y_stride, i64 co
 static void copy(const Copy *s, Task task) {
   const int last = s->rank - 1, across = last - 1;
   const Range rows = piece(task.index, s->task_rows, s->rows);
-  const bool transposes = s->item_bytes == 4 && s->x_strides[across] == 4 && s->y_strides[last] == 4;
+  // An item may be several narrower elements, whose lines need not be whole words apart.
+  const bool in_words = s->item_bytes == 4 && s->x_strides[last] % 4 == 0 && s->y_strides[across] % 4 == 0;
+  const bool transposes = in_words && s->x_strides[across] == 4 && s->y_strides[last] == 4;
   for (i64 row = rows.begin, count; row < rows.end; row += count) {
     const char *x = s->x;
     char *y = s->y;

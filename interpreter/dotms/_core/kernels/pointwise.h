@@ -95,7 +95,8 @@ static void combine(const Pointwise *s, const Lanes *in, word *y, i64 count) {
 static void pointwise(const Pointwise *s, Task task) {
   const Range range = piece(task.index, s->task_size, s->size);
   const int last = s->rank - 1;
-  const bool only_applies = s->operation == KEEP && s->function != IDENTITY;
+  // A repeated element must be spread out first.
+  const bool only_applies = s->operation == KEEP && s->function != IDENTITY && s->inputs[0].strides[last];
   word buffers[4][RUN] __attribute__((aligned(64)));
   i64 position[6] = {0};
   if (range.begin) {

@@ -27,7 +27,8 @@ static void quantize(const Quantize *shared, Task task) {
   const Range range = piece(task.index, s.task_size, s.size);
   EACH_VECTOR(i, n, range.end - range.begin, {
     // The format rounds the product before it adds; the clamp between them keeps the compiler from fusing the two.
-    const vec steps = minimum(load_some(s.x + range.begin + i, n) * (float)s.inverse_scale, splat(0x1p30f));
+    // It also turns NaN into the lowest value.
+    const vec steps = maximum(load_some(s.x + range.begin + i, n) * (float)s.inverse_scale, splat(-0x1p30f));
     narrow_some(s.y + range.begin + i, round_away(clamp(steps + (float)s.zero_point, -128, 127)), n);
   });
 }
