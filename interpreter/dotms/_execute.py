@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from dotms._errors import InvalidModelError, LimitError
-from dotms._facts import fact_of
+from dotms._facts import AnyFact, fact_of
 from dotms._graph import Node
 from dotms._infer.node import infer_node, run_node
 from dotms._job import Job
+from dotms._memory import room_after
 from dotms._ops.control import Call
 from dotms._run_state import Frame, RunState
 from dotms._schedule.planner import Planner, Segment
@@ -25,7 +26,12 @@ def execute(planner: Planner, inputs: Sequence[Value], state: RunState) -> Seque
     segment = planner.enter(0, inputs)
     frame: Frame = dict(zip(segment.subgraph.inputs, inputs, strict=True))
     results: Sequence[Value]
+    # `room` takes every allocation to stay. Only when it runs out is what the run really holds counted.
+    room = limit = planner.backend.max_memory
     while True:
+        if (room := room - segment.growth) < 0:
+            place = f"subgraph {segment.subgraph.name!r}"
+            room = room_after(segment.peak_bytes, _frames(frame, callers), inputs, limit, place)
         frame.update(segment.constants)
         for step in segment.steps:
             step(frame, state)
@@ -47,24 +53,32 @@ def execute(planner: Planner, inputs: Sequence[Value], state: RunState) -> Seque
                 closure = loop(closure.arguments, state)
                 segment = planner.enter(closure.subgraph, closure.arguments)
             frame = dict(zip(segment.subgraph.inputs, closure.arguments, strict=True))
+            del closure  # It would keep the arguments alive after their last use.
             continue
         else:
-            results = _run_pivot(pivot, [frame[tensor] for tensor in pivot.inputs], planner, state)
+            facts = [fact_of(frame[tensor]) for tensor in pivot.inputs]
+            needed = check_memory(pivot, facts, infer_node(pivot, facts, follow_values=False), limit)
+            if (room := room - needed) < 0:
+                room = room_after(needed, _frames(frame, callers), inputs, limit, f"node {pivot.name!r}")
+            results = _run_pivot(pivot, facts, frame, state)
+            room -= sum(result.nbytes for result in results if type(result) is np.ndarray)  # Data may have sized them.
         assert segment.pivot is not None
+        for tensor in segment.spent:
+            del frame[tensor]
         if len(results) != len(outputs := segment.pivot.outputs):
             raise segment.pivot.blame(InvalidModelError(f"it has {len(outputs)} outputs, but got {len(results)}"))
         frame.update(zip(outputs, results, strict=True))
-        segment = planner.resume(segment, results)
+        segment, results = planner.resume(segment, results), ()
 
 
-def _run_pivot(node: Node, inputs: Sequence[Value], planner: Planner, state: RunState) -> Sequence[Value]:
-    """Validate a node now that its inputs' values are known, and run it."""
+def _frames(frame: Frame, callers: Sequence[tuple[Segment, Frame]]) -> list[Frame]:
+    return [frame, *(waiting for _, waiting in callers)]
+
+
+def _run_pivot(node: Node, facts: Sequence[AnyFact], frame: Frame, state: RunState) -> Sequence[Value]:
     start = time.monotonic()
-    facts = list(map(fact_of, inputs))
-    outputs = infer_node(node, facts, follow_values=False)
-    check_memory(node, facts, outputs, planner.backend.max_memory)
     with np.errstate(all="ignore"):
-        results = run_node(node, inputs)
+        results = run_node(node, [frame[tensor] for tensor in node.inputs])
     if state.recorder:
         state.recorder([Job(node, facts, list(map(fact_of, results)), -1)], "NumPy", start, time.monotonic())
     return results

@@ -18,12 +18,14 @@ from dotms._dims import (
     unknown_shape,
 )
 from dotms._dtypes import Array, DType, dtype_name
-from dotms._errors import InvalidModelError
+from dotms._errors import InvalidModelError, LimitError
 from dotms._tensor_list import TensorList
 from dotms._values import Closure, Value
 
 SMALL = 128
 """Inference follows the values of tensors with at most this many elements."""
+
+_MOST_SIZES = 4096  # Every node could share one huge list, and inference would read it for each.
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +79,9 @@ class Fact:
         return self.value
 
     def ints(self) -> tuple[int, ...]:
-        """The elements, flattened, as Python integers."""
+        """The elements of a shape, or of a list of axes or sizes, flattened, as Python integers."""
+        if self.array().size > _MOST_SIZES:
+            raise LimitError(f"it reads {self} as a list of axes or sizes; the limit is {_MOST_SIZES:,} elements")
         return ints(self.array())
 
     def dims(self) -> Shape:

@@ -13,6 +13,9 @@ Sizes: TypeAlias = tuple[int, ...]
 Pattern: TypeAlias = Sizes | None
 """A partly known shape: a negative size is any size, and None is any rank."""
 
+VALUE_BYTES = 256
+"""About what Python takes to keep one value, apart from its elements."""
+
 _BITS = 5
 _MASK = 2**_BITS - 1
 
@@ -58,6 +61,7 @@ class TensorList:
     dtype: DType | None
     element_shape: Pattern
     length: int
+    nbytes: int = 0  # What the set slots take, as if they shared nothing.
     _rows: Array | None = None  # The first slots of a list that was made from a tensor, unless written since.
     _written: _Trie = _Trie({}, 0)  # noqa: RUF009 (it is immutable)
     _seen: tuple[Sizes, ...] = ()  # The first two different shapes that slots have ever had.
@@ -65,7 +69,7 @@ class TensorList:
     @classmethod
     def of_rows(cls, rows: Array, element_shape: Pattern) -> "TensorList":
         merge(element_shape, rows.shape[1:])
-        return cls(rows.dtype, element_shape, len(rows), rows, _seen=(rows.shape[1:],))
+        return cls(rows.dtype, element_shape, len(rows), footprint(rows), rows, _seen=(rows.shape[1:],))
 
     @property
     def is_blank(self) -> bool:
@@ -98,8 +102,11 @@ class TensorList:
                 element_shape = item.shape
             merge(element_shape, item.shape)
             seen = (*seen, item.shape)[:2]
-        length = max(self.length, index + 1)
-        return TensorList(item.dtype, element_shape, length, self._rows, self._written.put(index, item), seen)
+        if isinstance(item.base, np.ndarray) and item.base.nbytes > item.nbytes:
+            item = item.copy()  # The view would keep more alive than it counts for.
+        length, replaced = max(self.length, index + 1), self._written.get(index)
+        nbytes = self.nbytes + footprint(item) - (0 if replaced is None else footprint(replaced))
+        return TensorList(item.dtype, element_shape, length, nbytes, self._rows, self._written.put(index, item), seen)
 
     def items(self) -> Iterator[tuple[int, Array]]:
         """The slots that are set."""
@@ -143,6 +150,11 @@ def merge(a: Pattern, b: Pattern) -> Pattern:
     if len(a) != len(b) or any(p != q and min(p, q) >= 0 for p, q in zip(a, b, strict=True)):
         raise InvalidModelError(f"the element shapes {list(a)} and {list(b)} are not compatible")
     return tuple(map(max, a, b))
+
+
+def footprint(array: Array) -> int:
+    text = sum(map(len, array.flat)) if array.dtype == STRING else 0
+    return VALUE_BYTES + array.nbytes + text
 
 
 def zeros(shape: Sizes, dtype: DType) -> Array:

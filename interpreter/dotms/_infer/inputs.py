@@ -17,6 +17,7 @@ _USUAL_NAMES = {
     4: ("batch", "height", "width", "channels"),
 }
 _NCHW_NAMES = ("batch", "channels", "height", "width")
+_MOST_RENAMINGS = 8  # A chain of inputs that each broadcast with the next would need a pass for each.
 
 
 def input_facts(inputs: Sequence[Tensor], shapes: Sequence[Sequence[int]]) -> list[Fact]:
@@ -44,11 +45,13 @@ def infer_for_display(graph: Graph, shapes: Sequence[Sequence[int]]) -> tuple[li
     They are equal in any ordinary use, though one could be 1. So this is for people to read, not for passes.
     """
     inputs = input_facts(graph.inputs, shapes)
-    while True:
-        inference = infer_graph(graph, inputs)
+    inference = infer_graph(graph, inputs)
+    for _ in range(_MOST_RENAMINGS):
         tensors = (fact for known in inference.facts for fact in known.values() if isinstance(fact, Fact))
         pairs = {tuple(names) for fact in tensors for dim in fact.shape if (names := broadcast_names(dim))}
         if not pairs:
-            return inputs, inference
+            break
         renamed = {later: named(earlier) for earlier, later in sorted(pairs)}
         inputs = [fact.like(shape=tuple(substitute(dim, renamed) for dim in fact.shape)) for fact in inputs]
+        inference = infer_graph(graph, inputs)
+    return inputs, inference

@@ -120,6 +120,9 @@ class TensorListSetItem(_ListOperator):
     def run(self, items: TensorList, index: Array, item: Array) -> TensorList:
         return items.put(index.item(), item)
 
+    def scratch_bytes(self, items: AnyFact, index: AnyFact, item: AnyFact) -> int:
+        return item.nbytes if isinstance(item, Fact) else 0  # The list may keep a copy.
+
 
 @operator(v0="TensorListStack")
 class TensorListStack(_ListOperator):

@@ -12,6 +12,7 @@ from dotms._origin import Origin
 from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.identify import declared_schema, identify
 from dotms._read.records import Record, decode
+from dotms._read.sharing import check_sharing
 from dotms._read.tensors import read_tensors
 from dotms._tensor import Tensor
 
@@ -40,6 +41,7 @@ def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File
     if root.fields.get("obfuscate") or any(_is_decoy(node) for node in root.nodes):
         raise UnsupportedError("the file is obfuscated; only its vendor's closed library can restore it")
     _check_indices(root)
+    check_sharing(root, len(buffer))
     has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
     origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
     return File(origin, root, read_tensors(root, origin, folder, max_memory))

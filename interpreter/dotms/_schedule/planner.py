@@ -4,8 +4,9 @@ A segment is the longest stretch of a subgraph whose shapes follow from those at
 a Call, or a node whose shapes depend on data. The next segment is looked up by the shapes of the pivot's results.
 """
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +19,7 @@ from dotms._run_state import Step
 from dotms._schedule.steps import Backend, build_steps
 from dotms._schedule.stretch import Stretcher
 from dotms._tensor import Tensor
-from dotms._tensor_list import TensorList
+from dotms._tensor_list import VALUE_BYTES, TensorList
 from dotms._values import Closure, Value
 
 if TYPE_CHECKING:
@@ -35,8 +36,12 @@ class Segment:
     steps: list[Step]
     pivot: Node | None  # None at the end of the subgraph.
     resume_at: int
-    live: dict[Tensor, AnyFact]  # The tensors that are read after the pivot.
+    known: dict[Tensor, AnyFact]  # Up to the pivot. The first segment to follow adds its own facts in place.
+    spent: list[Tensor]  # The pivot's inputs that nothing reads after it.
     arena_bytes: int
+    peak_bytes: int
+    growth: int  # The most that it can add to what the run holds, Python's own objects included.
+    successors: Iterator[int] = field(default_factory=itertools.count)
     entries: int = 0  # By tail calls.
     loop: "NativeLoop | None" = None
 
@@ -63,7 +68,8 @@ class Planner:
         key = (previous, *map(_signature, results))
         if (segment := self._segments.get(key)) is None:
             assert previous.pivot is not None
-            known = previous.live | dict(zip(previous.pivot.outputs, map(_general_fact, results), strict=True))
+            known = previous.known.copy() if next(previous.successors) else previous.known
+            known.update(zip(previous.pivot.outputs, map(_general_fact, results), strict=True))
             segment = self._segments.add(key, self._plan(previous.subgraph, previous.resume_at, known))
         return segment
 
@@ -87,8 +93,10 @@ class Planner:
             fact = known.get(tensor)
             if (value := fact.value if isinstance(fact, Fact) else tensor.value) is not None:
                 constants[tensor] = _read_only(value)
-        live = {tensor: fact for tensor, fact in known.items() if last_reads.get(tensor, -1) > end} if pivot else {}
-        return Segment(subgraph, constants, built.steps, pivot, end + 1, live, built.arena_bytes)
+        spent = [tensor for tensor in set(pivot.inputs) if last_reads[tensor] == end] if pivot else []
+        growth = built.peak_bytes + VALUE_BYTES * sum(len(job.inputs) + len(job.outputs) for job in jobs)
+        sizes = built.arena_bytes, built.peak_bytes, growth
+        return Segment(subgraph, constants, built.steps, pivot, end + 1, known, spent, *sizes)
 
 
 def _last_reads(subgraph: Subgraph) -> dict[Tensor, int]:

@@ -31,6 +31,7 @@ class Steps:
     steps: list[Step] = field(default_factory=list)
     numpy_reads: list[Tensor] = field(default_factory=list)  # Those with known values must be put in the frame.
     arena_bytes: int = 0
+    peak_bytes: int = 0  # The most that the steps hold at once.
 
 
 def build_steps(jobs: Sequence[Job], last_reads: Mapping[Tensor, int], backend: Backend) -> Steps:
@@ -41,14 +42,17 @@ def build_steps(jobs: Sequence[Job], last_reads: Mapping[Tensor, int], backend: 
         if start < len(jobs):
             _add_numpy_step(built, jobs[start], last_reads, held)
             start += 1
+    built.peak_bytes = held.peak
     return built
 
 
-def check_memory(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact], limit: int, held: int = 0) -> None:
+def check_memory(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact], limit: int, held: int = 0) -> int:
+    """The bytes that the node needs, if there is room for them."""
     needed = sum(map(_nbytes, outputs)) + node.op.scratch_bytes(*inputs)
     if held + needed > limit:
         beside = f" beside {held:,} in use" if needed <= limit else ""
         raise node.blame(LimitError(f"it needs {needed:,} bytes{beside}, and max_memory is {limit:,}"), inputs)
+    return needed
 
 
 def _nbytes(fact: AnyFact) -> int:
@@ -59,7 +63,7 @@ class _Held:
     """The bytes that a segment's steps have put in the frame and not yet taken out."""
 
     def __init__(self, limit: int) -> None:
-        self.limit, self.total = limit, 0
+        self.limit, self.total, self.peak = limit, 0, 0
         self._sizes: dict[Tensor, int] = {}
 
     def update(self, born: Mapping[Tensor, AnyFact], dying: Sequence[Tensor]) -> None:
@@ -85,7 +89,8 @@ def _add_native_run(
     dying = [tensor for tensor in asm.inputs if last_reads[tensor] <= last.position]
     try:
         run = NativeRun(asm, list(results), dying)
-        machine.check_memory(held.total + run.program.arena_bytes + sum(map(_nbytes, results.values())), "it needs")
+        held.peak = max(held.peak, held.total + run.program.arena_bytes + sum(map(_nbytes, results.values())))
+        machine.check_memory(held.peak, "it needs")
     except LimitError as error:
         largest = max(jobs[start:end], key=lambda job: sum(map(_nbytes, job.outputs)))
         raise largest.node.blame(error, largest.inputs) from None
@@ -97,7 +102,7 @@ def _add_native_run(
 
 def _add_numpy_step(built: Steps, job: Job, last_reads: Mapping[Tensor, int], held: _Held) -> None:
     node = job.node
-    check_memory(node, job.inputs, job.outputs, held.limit, held.total)
+    held.peak = max(held.peak, held.total + check_memory(node, job.inputs, job.outputs, held.limit, held.total))
     dying = [t for t in {*node.inputs, *node.outputs} if last_reads.get(t, -1) <= job.position and t.value is None]
     held.update(dict(zip(node.outputs, job.outputs, strict=True)), dying)
     built.numpy_reads += node.inputs

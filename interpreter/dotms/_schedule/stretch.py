@@ -50,8 +50,9 @@ def _kind(node: Node) -> Hashable:
         value = tensor.value
         if not isinstance(value, np.ndarray) or value.dtype == STRING or len(node.inputs) == 1:
             return None if value is None else tensor
-        is_read = value.size <= SMALL or position in node.op.value_inputs
-        return value.dtype, value.shape, value.tobytes() if is_read else None
+        if value.size <= SMALL:
+            return value.dtype, value.shape, value.tobytes()
+        return tensor if position in node.op.value_inputs else (value.dtype, value.shape)
 
     return node.op, len(node.outputs), *itertools.starmap(constant, enumerate(node.inputs))
 
