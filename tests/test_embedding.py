@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 import platform
+import re
 import signal
 import threading
 import time
@@ -216,3 +217,10 @@ def test_an_error_leaves_it_usable(backend):
 def test_bad_options_are_named(options):
     with pytest.raises(dotms.InputError, match=next(iter(options))):
         dotms.Interpreter(layer(), **options)
+
+
+def test_the_guides_example_prints_what_the_guide_shows(monkeypatch, capsys):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", Path("docs/embedding.md").read_text(), re.DOTALL)[:2]
+    exec(code, {})
+    assert capsys.readouterr().out == shown

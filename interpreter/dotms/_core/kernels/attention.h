@@ -10,20 +10,35 @@ INLINE float *head_of(const Heads *heads, i64 batch, i64 head) {
   return heads->data + batch * heads->batch_stride + head * heads->head_stride;
 }
 
+// Scale and mask a row of scores, which is padded to whole vectors, and return the largest.
+INLINE float mask_row(float *scores, const float *mask, i64 keys, float scale) {
+  vec largest = splat(-INFINITY);
+  EACH_VECTOR(i, n, keys, {
+    const vec score = load(scores + i) * scale + load_some(mask + i, n);
+    store(scores + i, score), largest = maximum(first_lanes(score, n, -INFINITY), largest);
+  });
+  return lane_maximum(largest);
+}
+
 // Turn a row of scores into weights that are not yet normalised, and return their sum.
-// The row is padded to whole vectors.
-INLINE float weigh(float *scores, const float *mask, i64 keys, float scale) {
-  if (mask) {
-    EACH_VECTOR(i, n, keys, store(scores + i, load(scores + i) * scale + load_some(mask + i, n)));
-    scale = 1;
-  }
-  const float largest = row_maximum(scores, keys), factor = scale * LOG2_E;
+INLINE float weigh_row(float *scores, i64 keys, float largest, float scale) {
+  const float factor = scale * LOG2_E;
   vec total = {0};
   EACH_VECTOR(i, n, keys, {
     const vec weight = first_lanes(exp2_bounded(maximum(splat(-127), (load(scores + i) - largest) * factor)), n, 0);
     store(scores + i, weight), total += weight;
   });
   return lane_sum(total);
+}
+
+// All maxima come first, so that no row waits for its own.
+static void weigh(const Attention *s, float *scores, i64 pitch, const float *mask, i64 rows, float *totals) {
+  const i64 keys = s->keys, mask_stride = s->mask.row_stride;
+  const float scale = s->scale;
+  for (i64 r = 0; r < rows; r++) {
+    totals[r] = mask ? mask_row(scores + r * pitch, mask + r * mask_stride, keys, scale) : row_maximum(scores + r * pitch, keys);
+  }
+  for (i64 r = 0; r < rows; r++) totals[r] = weigh_row(scores + r * pitch, keys, totals[r], mask ? 1 : scale);
 }
 
 // Scratch holds the packed keys, the packed values, a block of scores and their sums. The scale is positive.
@@ -41,10 +56,7 @@ static void attention(const Attention *s, Task task) {
     multiply(&(Product){.a = head_of(&s->q, batch, head) + row * s->q.row_stride, .a_stride = s->q.row_stride,
                         .b = keys, .y = (char *)scores, .y_stride = pitch, .epilogue = &NO_EPILOGUE, .rows = rows,
                         .depth = s->key_size, .vectors = ATTENTION_VECTORS, .columns = {0, padded_keys}});
-    for (i64 r = 0; r < rows; r++) {
-      const float *mask = s->mask.data ? head_of(&s->mask, batch, head) + (row + r) * s->mask.row_stride : NULL;
-      totals[r] = weigh(scores + r * pitch, mask, s->keys, s->scale);
-    }
+    weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL, rows, totals);
     multiply(&(Product){.a = scores, .a_stride = pitch, .b = values, .y = (char *)y, .y_stride = s->y.row_stride,
                         .epilogue = &NO_EPILOGUE, .rows = rows, .depth = s->keys, .vectors = ATTENTION_VECTORS,
                         .columns = {0, s->value_size}});

@@ -46,13 +46,9 @@ INLINE vec blend(ivec mask, vec a, vec b) { return (vec)((mask & (ivec)a) | (~ma
 INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
 INLINE vec with_sign_of(vec x, vec sign) { return (vec)((ivec)x | ((ivec)sign & INT32_MIN)); }
 
-INLINE vec load(const float *p) {
-  vec v;
-  memcpy(&v, p, sizeof v);
-  return v;
-}
-
-INLINE void store(float *p, vec v) { memcpy(p, &v, sizeof v); }
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+INLINE vec load(const void *p) { return *(const unaligned_vec *)p; }
+INLINE void store(void *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE vec load_some(const float *p, i64 n) { return n >= LANES ? load(p) : load_part(p, n); }
 INLINE void store_some(float *p, vec v, i64 n) { n >= LANES ? store(p, v) : store_part(p, v, n); }
 

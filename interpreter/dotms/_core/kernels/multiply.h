@@ -14,6 +14,8 @@ typedef struct {
   enum Arithmetic arithmetic;
 } Product;
 
+#define ACTIVATED_COLUMNS 128  // At a time: long enough rows for the function, few enough to be still in cache.
+
 static const Epilogue NO_EPILOGUE = {.low = -INFINITY, .high = INFINITY};
 
 // Panels are `vectors` wide, except that the last has only as many vectors as its columns need.
@@ -29,7 +31,7 @@ INLINE void multiply_slice(const Product *m, Range slice) {
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
              .ahead_step = lesser(64, 128 / (tiling.taller + tiling.others) + 1)};
-  for (i64 column = m->columns.begin; column < m->columns.end; column += width) {
+  for (i64 column = m->columns.begin, activated = column; column < m->columns.end; column += width) {
     p.columns = lesser(width, m->columns.end - column);
     const i64 vectors = divide_up(p.columns, LANES);
     if (vectors != m->vectors) tiling = tiling_of(m->rows, vectors);
@@ -42,7 +44,11 @@ INLINE void multiply_slice(const Product *m, Range slice) {
     p.scales = e->scales ? e->scales + column : NULL;
     p.residual = !is_first ? (const float *)p.y : m->residual ? m->residual + column : NULL;
     run_panel(&p, tiling, vectors, m->arithmetic);
-    activate(e, (float *)p.y, m->rows, m->y_stride, column, p.columns);
+    const i64 done = column + p.columns;
+    if (done - activated >= ACTIVATED_COLUMNS || done == m->columns.end) {
+      activate(e, (float *)m->y + activated, m->rows, m->y_stride, activated, done - activated);
+      activated = done;
+    }
   }
 }
 

@@ -6,44 +6,80 @@
 // Copy in whole vectors where the source allows. Scratch has slack, and later rows overwrite the excess.
 INLINE void copy_loosely(char *to, const char *from, i64 bytes, const char *source_end) {
   if (source_end - from < bytes + (i64)sizeof(vec)) return (void)memcpy(to, from, bytes);
-  for (i64 i = 0; i < bytes; i += sizeof(vec)) memcpy(to + i, from + i, sizeof(vec));
+  for (i64 i = 0; i < bytes; i += sizeof(vec)) store(to + i, load(from + i));
 }
 
 INLINE void fill_loosely(char *to, i64 bytes, uvec filler) {
-  for (i64 i = 0; i < bytes; i += sizeof filler) memcpy(to + i, &filler, sizeof filler);
+  for (i64 i = 0; i < bytes; i += sizeof filler) store(to + i, (vec)filler);
+}
+
+// The sizes of a patch, in bytes. A line is the taps of one row of the kernel.
+typedef struct {
+  i64 tap, line, pitch, row_pitch;
+  const char *x_end;
+  bool is_dense;  // Whether a line's taps are neighbours in the input.
+} PatchShape;
+
+// Any patch, padding and all.
+INLINE void gather_patch(const Gemm *s, const PatchShape *p, const char *image, i64 top, i64 left, char *to) {
+  const Axis *v = &s->vertical, *h = &s->horizontal;
+  const uvec filler = (uint8_t)s->padding * 0x01010101u + (uvec){0};
+  const Range across = valid_taps(h, left);
+  for (i64 ky = 0, iy = top; ky < v->kernel; ky++, iy += v->dilation, to += p->line) {
+    if (iy < 0 || iy >= v->size || across.end <= across.begin) {
+      fill_loosely(to, p->line, filler);
+      continue;
+    }
+    const char *from = image + iy * p->row_pitch + (left + across.begin * h->dilation) * p->pitch;
+    fill_loosely(to, across.begin * p->tap, filler);
+    if (p->is_dense) {
+      copy_loosely(to + across.begin * p->tap, from, (across.end - across.begin) * p->tap, p->x_end);
+    } else {
+      for (i64 kx = across.begin; kx < across.end; kx++) {
+        copy_loosely(to + kx * p->tap, from + (kx - across.begin) * h->dilation * p->pitch, p->tap, p->x_end);
+      }
+    }
+    fill_loosely(to + across.end * p->tap, p->line - across.end * p->tap, filler);
+  }
+}
+
+// Neighbouring patches with dense lines and no padding. A network's first layer spends much of its time here.
+INLINE void gather_inner_patches(const char *from, i64 step, i64 count, char *to, i64 row_bytes, i64 lines, i64 line,
+                                 i64 line_step, i64 vectors) {
+  for (; count; count--, from += step, to += row_bytes) {
+    for (i64 ky = 0; ky < lines; ky++) {
+      for (i64 i = 0; i < vectors; i++) {
+        store(to + ky * line + i * sizeof(vec), load(from + ky * line_step + i * sizeof(vec)));
+      }
+    }
+  }
 }
 
 // One row of `row_bytes` per output pixel, holding its taps in the weights' order.
-OUT_OF_LINE void gather_patches(const Gemm *s, const char *x, Range pixels, char *to, i64 row_bytes) {
-  const Axis v = s->vertical, h = s->horizontal;
+OUT_OF_LINE void gather_patches(const Gemm *shared, const char *x, Range pixels, char *to, i64 row_bytes) {
+  const Gemm copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
+  const Axis *v = &s->vertical, *h = &s->horizontal;
   const i64 item = s->arithmetic == FLOATS ? 4 : 1, tap = s->channels * item, pitch = s->x_stride * item;
-  const i64 line = h.kernel * tap;
-  const bool is_dense = h.dilation == 1 && tap == pitch;
-  const char *x_end = s->x + s->x_bytes;
-  const uvec filler = (uint8_t)s->padding * 0x01010101u + (uvec){0};
-  i64 ox = pixels.begin % h.output, oy = pixels.begin / h.output % v.output, image = pixels.begin / h.output / v.output;
-  for (i64 pixel = pixels.begin; pixel < pixels.end; pixel++, to += row_bytes) {
-    const i64 left = window_start(&h, ox), top = window_start(&v, oy);
-    const bool is_inside = is_dense && left >= 0 && left + h.kernel <= h.size;
-    for (i64 ky = 0, iy = top; ky < v.kernel; ky++, iy += v.dilation) {
-      char *taps = to + ky * line;
-      if (iy < 0 || iy >= v.size) {
-        fill_loosely(taps, line, filler);
-        continue;
-      }
-      const char *source = x + (image * v.size + iy) * h.size * pitch;
-      if (is_inside) {
-        copy_loosely(taps, source + left * pitch, line, x_end);
-        continue;
-      }
-      for (i64 kx = 0, ix = left; kx < h.kernel; kx++, ix += h.dilation, taps += tap) {
-        if (ix < 0 || ix >= h.size) fill_loosely(taps, tap, filler);
-        else copy_loosely(taps, source + ix * pitch, tap, x_end);
-      }
+  const PatchShape p = {tap, h->kernel * tap, pitch, h->size * pitch, s->x + s->x_bytes, h->dilation == 1 && tap == pitch};
+  const i64 vectors = divide_up(p.line, sizeof(vec)), step = h->stride * pitch, line_step = v->dilation * p.row_pitch;
+  i64 ox = pixels.begin % h->output, oy = pixels.begin / h->output % v->output;
+  const char *image = x + pixels.begin / h->output / v->output * v->size * p.row_pitch;
+  for (i64 pixel = pixels.begin, count; pixel < pixels.end; pixel += count, to += count * row_bytes) {
+    const i64 left = window_start(h, ox), top = window_start(v, oy), bottom = top + (v->kernel - 1) * v->dilation;
+    count = 0;
+    if (p.is_dense && top >= 0 && bottom < v->size && left >= 0 && left + h->kernel <= h->size) {
+      const char *from = image + top * p.row_pitch + left * pitch;
+      count = lesser(lesser(pixels.end - pixel, h->output - ox), (h->size - h->kernel - left) / h->stride + 1);
+      const i64 reach = (count - 1) * step + (v->kernel - 1) * line_step + vectors * sizeof(vec);
+      if (reach > p.x_end - from) count = 0;
+      else if (v->kernel == 3 && vectors == 1) gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 1);
+      else if (v->kernel == 3 && vectors == 2) gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 2);
+      else gather_inner_patches(from, step, count, to, row_bytes, v->kernel, p.line, line_step, vectors);
     }
-    if (++ox == h.output) {
+    if (!count) gather_patch(s, &p, image, top, left, to), count = 1;
+    if ((ox += count) == h->output) {
       ox = 0;
-      if (++oy == v.output) oy = 0, image++;
+      if (++oy == v->output) oy = 0, image += v->size * p.row_pitch;
     }
   }
 }
@@ -52,12 +88,7 @@ OUT_OF_LINE void gather_patches(const Gemm *s, const char *x, Range pixels, char
 OUT_OF_LINE void prepare_integers(const char *restrict x, char *restrict to, i64 count, enum Arithmetic arithmetic) {
   if (arithmetic == QUADS) {
     i64 i = 0;
-    for (; i + (i64)sizeof(vec) <= count; i += sizeof(vec)) {
-      uvec bytes;
-      memcpy(&bytes, x + i, sizeof bytes);
-      bytes ^= 0x80808080u;
-      memcpy(to + i, &bytes, sizeof bytes);
-    }
+    for (; i + (i64)sizeof(vec) <= count; i += sizeof(vec)) store(to + i, (vec)((uvec)load(x + i) ^ 0x80808080u));
     for (; i < count; i++) to[i] = (char)(x[i] ^ 0x80);
     return;
   }
