@@ -32,11 +32,6 @@ class Engine:
         return dotms.Interpreter(model, **dataclasses.asdict(self))
 
 
-def run_model(interpreter: dotms.Interpreter, arrays: list[Any], *, quantize: bool) -> dotms.Outputs:
-    keywords: dict[str, Any] = {"quantize": True} if quantize else {}
-    return interpreter.run(arrays, **keywords)
-
-
 # Parsers of option values. Click turns a ValueError into a usage error.
 
 
@@ -56,10 +51,10 @@ def _byte_count(text: str) -> int:
     return count
 
 
-def _seconds(text: str) -> float:
-    if not 0 < (seconds := float(text)) < math.inf:
+def seconds(text: str) -> float:
+    if not 0 < (number := float(text)) < math.inf:
         raise ValueError(f"{text!r} is not a positive number of seconds")
-    return seconds
+    return number
 
 
 def _per_channel(text: str) -> tuple[float, ...]:
@@ -152,5 +147,5 @@ engine_options = _group(
         metavar="SIZE",
         help="Refuse work that needs more memory.",
     ),
-    click.option("--timeout", type=_seconds, metavar="SECONDS", help="Stop a run that takes longer."),
+    click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop a run that takes longer."),
 )

@@ -37,6 +37,23 @@ def print_heading(text: str) -> None:
     click.secho(printable(text), bold=True)
 
 
+def print_verdict(text: str, *, is_good: bool) -> None:
+    color = None if os.environ.get("NO_COLOR") else "green" if is_good else "red"
+    click.secho("\n".join(map(printable, text.split("\n"))), fg=color, bold=True)
+
+
+def print_fields(*fields: tuple[str, str]) -> None:
+    """Print values, aligned, each after its title."""
+    width = max(len(title) for title, _ in fields)
+    for title, value in fields:
+        click.echo(f"{click.style(title.ljust(width), dim=True)}  {printable(value)}")
+
+
+def bytes_text(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{count / 1024**power:,.1f} {' KMGT'[power]}iB" if power else counted(count, "byte")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import dotms
 from dotms_cli._inputs import InputReader
 from dotms_cli._npz import encode_npz
-from dotms_cli._options import run_model
 from dotms_cli._terminal import explain
 
 
@@ -35,7 +34,7 @@ class Job:
         reader = self.reader
         try:
             arrays = reader.read(PurePath(task.name).name, task.content, range(len(reader.inputs)))
-            outputs = run_model(self.interpreter, reader.in_order(arrays), quantize=reader.preparation.quantize)
+            outputs = self.interpreter.run(reader.in_order(arrays), quantize=reader.preparation.quantize)
             return Outcome(task.name, encode_npz(outputs.items(), comment=task.stamp))
         except (dotms.Error, MemoryError) as error:
             return Outcome(task.name, failure=explain(error))

@@ -41,6 +41,10 @@ def shapes_by_position(
     return shapes
 
 
+def shapes_by_name(options: Sequence[ShapeOption], inputs: Sequence[dotms.TensorInfo]) -> dict[str, tuple[int, ...]]:
+    return {inputs[position].name: dims for position, dims in shapes_by_position(options, inputs).items()}
+
+
 def fits(shape: Sequence[int], wanted: Sequence[int]) -> bool:
     return len(shape) == len(wanted) and all(want in (-1, size) for size, want in zip(shape, wanted, strict=True))
 

@@ -8,7 +8,7 @@ import click
 
 import dotms
 from dotms_cli import _options as options
-from dotms_cli._inputs.shapes import ShapeOption, shapes_by_position
+from dotms_cli._inputs.shapes import ShapeOption, shapes_by_name
 from dotms_cli._json import print_json
 from dotms_cli._tensors import print_tensors, quantization_text, tensor_json, type_text
 from dotms_cli._terminal import Column, print_heading, print_table
@@ -27,7 +27,7 @@ def shapes(model_path: Path, shapes: tuple[ShapeOption, ...], as_json: bool) -> 
     still shown.
     """
     model = dotms.load(model_path)
-    asked = {model.inputs[position].name: dims for position, dims in shapes_by_position(shapes, model.inputs).items()}
+    asked = shapes_by_name(shapes, model.inputs)
     show = _print_as_json if as_json else _print_as_text
     try:
         inferred = model.infer_shapes(asked)

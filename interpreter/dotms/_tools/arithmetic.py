@@ -1,0 +1,52 @@
+"""Count a node's multiply-adds."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from dotms._dims import Dim, product, unknown
+from dotms._facts import AnyFact, Fact
+from dotms._ops.base import Operator
+from dotms._ops.convolution import Conv2dTransposeFusion, Convolution
+from dotms._ops.fused import Fused, ScaledAttention
+from dotms._ops.linear import FullConnection, MatMulFusion
+from dotms._ops.quantized import Quantized
+from dotms._ops.recurrent import LSTM, Recurrent
+from dotms._ops.splice import Affine
+
+_COUNTED = (Convolution, MatMulFusion, FullConnection, Affine, Recurrent, ScaledAttention)
+
+
+def multiply_adds(op: Operator, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> Dim:
+    """Those of its convolutions and matrix products, by their definitions. Element-wise work counts for nothing."""
+    while isinstance(op, Fused | Quantized):
+        op = op.op
+    if not isinstance(op, _COUNTED):
+        return 0
+    if not outputs or not all(isinstance(fact, Fact) for fact in (*inputs, *outputs)):
+        return unknown()
+    return _count(op, cast(Sequence[Fact], inputs), cast(Sequence[Fact], outputs))
+
+
+def _count(op: Operator, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+    x, weight, y = inputs[0], inputs[1], outputs[0]
+    match op:
+        case Conv2dTransposeFusion():
+            return x.size * product(weight.shape[1:])
+        case Convolution() | FullConnection():
+            return y.size * product(weight.shape[1:])
+        case MatMulFusion():
+            return y.size * x.shape[-2 if op.transpose_a and x.rank > 1 else -1]
+        case Affine():
+            return y.size * weight.shape[1 if op.transpose_b else 0]
+        case ScaledAttention():
+            return product(y.shape[:-1]) * weight.shape[-1] * (x.shape[-1] + y.shape[-1])
+        case _:
+            return _recurrent(op, x, outputs)
+
+
+def _recurrent(op: Operator, x: Fact, outputs: Sequence[Fact]) -> Dim:
+    length, batch, size = x.shape
+    directions, _, width = outputs[1].shape
+    gates, hidden = (4, outputs[2].shape[2]) if isinstance(op, LSTM) else (3, width)
+    projection = 0 if hidden == width else hidden * width
+    return length * batch * directions * (gates * hidden * (size + width) + projection)

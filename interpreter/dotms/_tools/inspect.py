@@ -1,0 +1,156 @@
+"""Say what a model is, what it costs, and whether it can run."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dotms._dims import Dim, display
+from dotms._dtypes import Array, dtype_name
+from dotms._errors import Error, LimitError
+from dotms._facts import AnyFact, Opaque
+from dotms._graph import Node
+from dotms._infer.inputs import input_facts
+from dotms._interpreter import Interpreter
+from dotms._model import Model, _declared, load
+from dotms._read.budget import DEFAULT_MAX_MEMORY
+from dotms._read.file import ModelSource
+from dotms._shapes import TensorInfo, describe
+from dotms._tensor import Tensor
+from dotms._tools.arithmetic import multiply_adds
+from dotms._tools.survey import Survey, survey
+
+# 0 is TensorFlow, but also what every writer leaves that does not set the field.
+_FRAMEWORKS = {1: "Caffe", 2: "ONNX", 3: "MindSpore", 4: "TensorFlow Lite", 5: "PyTorch"}
+
+
+@dataclass(frozen=True, slots=True)
+class OperatorUse:
+    """All the nodes of one operator."""
+
+    op: str
+    nodes: int
+    parameters: int
+    multiply_adds: int | str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    """The result of `dotms.inspect`. None stands for what the file does not tell."""
+
+    schema: Literal["current", "v0"]
+    producer: str | None
+    framework: str | None
+    """What the model was converted from."""
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    subgraphs: int
+    nodes: int
+    operators: tuple[OperatorUse, ...]
+    parameters: int
+    """The elements of float and quantized constants."""
+    parameters_by_dtype: Mapping[str, int]
+    multiply_adds: int | str | None
+    """A number, or an expression in the dynamic dimensions. A node in a loop or a branch counts once."""
+    arena_bytes: int | None
+    """The native backend's working memory. It is known if the inputs' shapes decide the whole run."""
+    problem: str | None
+    """Why the model cannot run."""
+
+    @property
+    def can_run(self) -> bool:
+        return self.problem is None
+
+
+def inspect(
+    model: Model | ModelSource,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    max_memory: int = DEFAULT_MAX_MEMORY,
+) -> Inspection:
+    """Describe any model that loads, without running it. `shapes` replaces declared input shapes, by name."""
+    model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
+    graph, found = model._graph, survey(model, shapes)
+    try:
+        arena_bytes, problem = _plan(model, found, max_memory), None
+    except Error as error:
+        arena_bytes, problem = None, str(error)
+    work = _multiply_adds_by_operator(found)
+    by_dtype: Counter[str] = Counter()
+    for weight in _weights(graph.nodes):
+        by_dtype[dtype_name(weight.dtype)] += weight.size
+    return Inspection(
+        schema=graph.origin.schema,
+        producer=graph.origin.version or None,
+        framework=_FRAMEWORKS.get(graph.origin.framework),
+        inputs=tuple(map(describe, graph.inputs, _input_facts(found))),
+        outputs=tuple(map(_describe_output, graph.outputs, found.outputs)),
+        subgraphs=len(graph.subgraphs),
+        nodes=sum(1 for _ in graph.nodes),
+        operators=_operators(graph.nodes, work),
+        parameters=by_dtype.total(),
+        parameters_by_dtype=dict(by_dtype.most_common()),
+        multiply_adds=display(sum(work.values())),
+        arena_bytes=arena_bytes,
+        problem=problem,
+    )
+
+
+def _plan(model: Model, found: Survey, max_memory: int) -> int | None:
+    """The arena's size. Raises what a run would raise before it reads any data."""
+    interpreter = Interpreter(model, max_memory=max_memory)
+    if found.error:
+        raise found.error
+    if any(size < 0 for shape in found.input_shapes for size in shape):
+        return None
+    try:
+        pairs = zip(found.graph.inputs, found.input_shapes, strict=True)
+        stand_ins = [np.broadcast_to(np.zeros((), tensor.dtype), shape) for tensor, shape in pairs]
+    except ValueError:
+        raise LimitError("its inputs have more dimensions or elements than an array can") from None
+    segment = interpreter._runner.planner(tuple(found.input_shapes)).enter(0, stand_ins)
+    return segment.arena_bytes if interpreter.backend == "native" and segment.pivot is None else None
+
+
+def _input_facts(found: Survey) -> list[AnyFact]:
+    inputs = found.graph.inputs
+    if found.known[0]:
+        return found.facts(0, inputs)
+    if any(tensor.dtype is None for tensor in inputs):
+        return list(map(_declared, inputs))
+    return list(input_facts(inputs, found.input_shapes))
+
+
+def _describe_output(tensor: Tensor, fact: AnyFact) -> TensorInfo:
+    return describe(tensor, _declared(tensor) if isinstance(fact, Opaque) else fact)
+
+
+def _multiply_adds_by_operator(found: Survey) -> dict[str, Dim]:
+    totals: dict[str, Dim] = defaultdict(int)
+    for index, subgraph in enumerate(found.graph.subgraphs):
+        for node in subgraph.nodes:
+            inputs, outputs = found.facts(index, node.inputs), found.facts(index, node.outputs)
+            totals[node.op.name] += multiply_adds(node.op, inputs, outputs)
+    return totals
+
+
+def _operators(nodes: Iterable[Node], work: Mapping[str, Dim]) -> tuple[OperatorUse, ...]:
+    """The most used first."""
+    groups = defaultdict(list)
+    for node in nodes:
+        groups[node.op.name].append(node)
+    uses = (
+        OperatorUse(op, len(group), sum(weight.size for weight in _weights(group)), display(work.get(op, 0)))
+        for op, group in groups.items()
+    )
+    return tuple(sorted(uses, key=lambda use: (-use.nodes, use.op)))
+
+
+def _weights(nodes: Iterable[Node]) -> list[Array]:
+    """Each once, however many nodes read it. Plain integers are axes, shapes and indices."""
+    tensors = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
+    return [
+        t.value for t in tensors if isinstance(t.value, np.ndarray) and (t.value.dtype.kind == "f" or t.quantization)
+    ]

@@ -1,0 +1,46 @@
+"""Infer as much of a model as can be, whatever is wrong with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dotms._errors import Error, InputError
+from dotms._facts import AnyFact, Opaque, fact_of
+from dotms._graph import Graph
+from dotms._infer.graph import infer_graph
+from dotms._infer.inputs import infer_for_display
+from dotms._model import Model
+from dotms._tensor import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    graph: Graph
+    """The prepared graph or, if it cannot be prepared, the file's."""
+    input_shapes: list[tuple[int, ...]]
+    known: list[dict[Tensor, AnyFact]]
+    """Per subgraph. Inference goes on past a node that fails."""
+    outputs: list[AnyFact]
+    error: Error | None
+
+    def facts(self, subgraph: int, tensors: Sequence[Tensor]) -> list[AnyFact]:
+        known = self.known[subgraph]
+        return [known.get(t, Opaque()) if t.value is None else fact_of(t.value) for t in tensors]
+
+
+def survey(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> Survey:
+    """Raises only if `shapes` does not suit the model's inputs."""
+    failure = None
+    try:
+        model.infer_shapes(shapes)
+    except Error as error:
+        if isinstance(error, InputError) and error.partial is None:
+            raise
+        failure = error
+    graph = model._graph
+    chosen = [tuple(map(int, (shapes or {}).get(tensor.name, tensor.dims))) for tensor in graph.inputs]
+    if failure and failure.partial is None:
+        return Survey(graph, chosen, [{} for _ in graph.subgraphs], [Opaque()] * len(graph.outputs), failure)
+    inputs, inference = infer_for_display(model._prepared, chosen)
+    if inference.error:
+        inference = infer_graph(model._prepared, inputs, lenient=True)
+    return Survey(model._prepared, chosen, inference.facts, inference.outputs, failure)
