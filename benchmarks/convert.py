@@ -1,0 +1,36 @@
+"""Convert an exported network to .ms with the official converter, and record the answer to expect of it.
+
+Usage (Python 3.7): convert.py NETWORK_FOLDER
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import engines
+import mindspore_lite as lite
+import numpy as np
+
+
+def convert(folder: Path) -> None:
+    source = engines.source_model(folder)
+    is_float = source.suffix == ".onnx"
+    converter = lite.Converter()
+    converter.save_type, converter.optimize = lite.ModelType.MINDIR_LITE, "general"
+    converter.convert(lite.FmkType.ONNX if is_float else lite.FmkType.TFLITE, str(source), str(folder / "model"))
+    (folder / "model.ms").chmod(0o644)
+
+    inputs, expected = engines.read_sample(folder / "source.npz")
+    if is_float:  # The converter makes image inputs NHWC.
+        inputs = [np.ascontiguousarray(x.transpose(0, 2, 3, 1)) if x.ndim == 4 else x for x in inputs]
+        tolerance = 3e-4 * np.abs(expected).max()
+    else:  # Integer runtimes round differently: allow twice the distance between two of them.
+        tolerance = 2 * np.abs(engines.official(folder, 1, inputs)() - expected).max()
+    named: Any = {f"in_{i}": x for i, x in enumerate(inputs)}
+    np.savez(folder / "run_0.npz", out_0=expected, **named)
+    (folder / "case.json").write_text(json.dumps({"rtol": 0, "atol": float(tolerance)}))
+
+
+if __name__ == "__main__":
+    convert(Path(sys.argv[1]))

@@ -1,0 +1,45 @@
+"""See how loading and planning grow with the number of nodes, and what compressed weights cost to load."""
+
+from functools import partial
+
+import measure
+import numpy as np
+import synthetic
+
+import dotms
+
+NODES = 2_000
+
+
+def first_result(data: bytes, x: np.ndarray) -> np.ndarray:
+    return dotms.Interpreter(data, threads=1).run([x])[-1]
+
+
+def many_nodes(rounds: int) -> None:
+    models, x = [synthetic.chain(10 * NODES), synthetic.chain(NODES)], np.ones((4, 8), np.float32)
+    large, small = measure.in_turns(rounds, *(partial(dotms.Interpreter, data) for data in models))
+    measure.compare(f"load: {10 * NODES:,} nodes / {NODES:,}", large, small)
+    large, small = measure.in_turns(rounds, *(partial(first_result, data, x) for data in models))
+    measure.compare(f"load, plan and run: {10 * NODES:,} nodes / {NODES:,}", large, small)
+
+
+def compressed_weights(rounds: int) -> None:
+    weights = np.random.default_rng(0).laplace(0, 4, synthetic.WEIGHT_SHAPE).clip(-32, 31).astype(int)
+    x, forms = np.ones((1, len(weights)), np.float32), synthetic.stored_forms(weights)
+    plain = synthetic.products(*forms.pop("float32"))
+    for scheme, form in forms.items():
+        data = synthetic.products(*form)
+        np.testing.assert_array_equal(first_result(data, x), x @ weights)
+        ours, baseline = measure.in_turns(rounds, partial(first_result, data, x), partial(first_result, plain, x))
+        count = weights.size * synthetic.WEIGHT_COUNT
+        measure.compare(f"load and run {count:,} weights: {scheme} / float32", ours, baseline)
+
+
+def main() -> None:
+    rounds = measure.parser(__doc__, has_root=False).parse_args().rounds
+    many_nodes(rounds)
+    compressed_weights(rounds)
+
+
+if __name__ == "__main__":
+    main()
