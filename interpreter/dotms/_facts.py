@@ -40,11 +40,13 @@ class Fact:
 
     @classmethod
     def of_dims(cls, dtype: DType, dims: Array) -> "Fact":
-        """An integer tensor whose elements are the `Dim`s of an object array."""
-        if any(isinstance(dim, Expression) for dim in dims.flat):
-            return cls(dtype, dims.shape, symbols=dims)
-        wrapped = np.array([int(dim) % 2**64 for dim in dims.flat], np.uint64)
-        return cls(dtype, dims.shape, wrapped.astype(dtype).reshape(dims.shape))
+        """An integer tensor whose elements are the `Dim`s of an object array. Numbers wrap, as they do in a run."""
+        is_named = np.array([isinstance(dim, Expression) for dim in dims.flat], bool).reshape(dims.shape)
+        numbers = [0 if isinstance(dim, Expression) else int(dim) % 2**64 for dim in dims.flat]
+        wrapped = np.array(numbers, np.uint64).astype(dtype).reshape(dims.shape)
+        if is_named.any():
+            return cls(dtype, dims.shape, symbols=np.where(is_named, dims, wrapped.astype(object)))
+        return cls(dtype, dims.shape, wrapped)
 
     @property
     def rank(self) -> int:

@@ -1,6 +1,6 @@
 """Check the caller's arrays against the model's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,13 +13,20 @@ from dotms._tensor import Tensor
 Inputs: TypeAlias = Sequence[npt.ArrayLike] | Mapping[str, npt.ArrayLike] | Array
 
 
+def positions_of(names: Collection[str], inputs: Sequence[Tensor]) -> list[int]:
+    positions: dict[str, list[int]] = {}
+    for position, tensor in enumerate(inputs):
+        positions.setdefault(tensor.name, []).append(position)
+    for name in names:
+        if name not in positions:
+            raise InputError(f"the model has no input {name!r}; its inputs are {_names(inputs)}")
+        if len(positions[name]) > 1:
+            raise InputError(f"the model has several inputs named {name!r}; give the inputs in order instead")
+    return [positions[name][0] for name in names]
+
+
 def position_of(name: str, inputs: Sequence[Tensor]) -> int:
-    positions = [position for position, tensor in enumerate(inputs) if tensor.name == name]
-    if not positions:
-        raise InputError(f"the model has no input {name!r}; its inputs are {_names(inputs)}")
-    if len(positions) > 1:
-        raise InputError(f"the model has several inputs named {name!r}; give the inputs in order instead")
-    return positions[0]
+    return positions_of([name], inputs)[0]
 
 
 def convert_inputs(given: Inputs, inputs: Sequence[Tensor]) -> list[Array]:
@@ -52,7 +59,7 @@ def in_order(given: Any, inputs: Sequence[Tensor]) -> Sequence[Any]:
     if isinstance(given, np.ndarray):
         return [given]
     if isinstance(given, Mapping):
-        by_position = {position_of(name, inputs): value for name, value in given.items()}
+        by_position = dict(zip(positions_of(given, inputs), given.values(), strict=True))
         if missing := [tensor for position, tensor in enumerate(inputs) if position not in by_position]:
             raise InputError(f"no array was given for input {_names(missing)}")
         return [by_position[position] for position in range(len(inputs))]

@@ -31,7 +31,7 @@ class Split(Slicing):
             f"the number of parts is {self.output_num}, but it has {self.output_count} outputs",
         )
         axis = normalize_axis(self.axis, x.rank)
-        parts = self._parts(x.shape[axis], None if sizes is None else sizes.dims())
+        parts = self._parts(x.shape[axis], None if sizes is None else self._sizes(sizes))
         return tuple(x.like(shape=with_dim(x.shape, axis, part)) for part in parts)
 
     def run(self, x: Array, sizes: Array | None = None) -> tuple[Array, ...]:
@@ -48,6 +48,10 @@ class Split(Slicing):
         last = dim - part * (self.output_num - 1)
         require(not is_negative(last), f"a size of {dim} cannot be split into {self.output_num} parts")
         return (part,) * (self.output_num - 1) + (last,)
+
+    def _sizes(self, given: Fact) -> Shape:
+        """One size per output may be more than `dims` is willing to read."""
+        return ints(given.value) if given.value is not None and given.size == self.output_count else given.dims()
 
     def _sized_parts(self, dim: Dim, sizes: Shape) -> Shape:
         require(len(sizes) == self.output_num, f"there are {len(sizes)} sizes for {self.output_num} parts")
