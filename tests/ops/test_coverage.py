@@ -8,7 +8,7 @@ from dotms._ops.registry import POPULATE
 from support import Builder, assert_same, run_op
 from support.control import assert_runs
 
-# Lists and closures cannot be a model's inputs or outputs, so these are checked in larger models, by `assert_runs`.
+# Lists and closures cannot be a model's inputs, so these are checked in larger models, by `assert_runs`.
 NEED_OTHER_NODES = {
     *("Call", "PartialFusion", "Switch", "SwitchLayer", "Partial", "Merge"),
     *("TensorListFromTensor", "TensorListGetItem", "TensorListReserve", "TensorListSetItem", "TensorListStack"),
