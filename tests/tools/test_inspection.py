@@ -26,7 +26,7 @@ def two_layers(batch):
     """Both layers read one weight."""
     g = Builder(version="MindSpore Lite 2.1.0")
     weight = g.constant(ones(64, 64))
-    hidden = g.Sin(g.MatMulFusion(g.input("x", (batch, 64)), weight, name="first"))
+    hidden = g.Activation(g.MatMulFusion(g.input("x", (batch, 64)), weight, name="first"), activation_type=1)
     return g.build(g.Reshape(g.MatMulFusion(hidden, weight), [-1], name="y"), fmk_type=2)
 
 
@@ -42,8 +42,8 @@ def test_what_a_file_holds():
     assert (report.nodes, report.parameters, report.parameters_by_dtype) == (4, 4096, {"float32": 4096})
     assert [(use.op, use.nodes, use.parameters, use.multiply_adds) for use in report.operators] == [
         ("MatMulFusion", 2, 4096, 2 * 3 * 4096),
+        ("Activation", 1, 0, 0),
         ("Reshape", 1, 0, 0),
-        ("Sin", 1, 0, 0),
     ]
     assert report.can_run
 
