@@ -14,8 +14,8 @@ PEERS = {
     "openvino": ("OpenVINO", "#986ee2", "m-4-4h8v8h-8z"),
     "litert": ("LiteRT", "#2da44e", "m0-5 5.5 9.5h-11z"),
 }
-WIDTH, LEFT, RIGHT, TOP, ROW = 760, 250, 740, 84, 22
-TICKS = (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 10, 20, 50, 100)
+WIDTH, LEFT, RIGHT, TOP, ROW = 760, 250, 690, 84, 24
+TICKS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)
 
 
 def text(x: float, y: float, content: str, anchor: str = "start", style: str = "") -> str:
@@ -28,22 +28,22 @@ def marker(x: float, y: float, peer: str) -> str:
 
 
 def draw(times: dict[str, dict[str, float]], caption: str) -> str:
-    """`times` has milliseconds by network and engine."""
+    """`times` has milliseconds by network and engine. Ratios beyond the last tick are written in the margin."""
     ratios = {name: {peer: ms[peer] / ms["dotms"] for peer in PEERS if peer in ms} for name, ms in times.items()}
     values = [1.0, *(ratio for row in ratios.values() for ratio in row.values())]
-    low, high = min(values) / 1.1, max(values) * 1.1
+    low, high = min(values) / 1.1, min(max(values), TICKS[-1]) * 1.05
     bottom, bold, blue = TOP + ROW * len(times), 'font-weight="600"', f'fill="{ACCENT}" font-weight="600"'
 
     def place(ratio: float) -> float:
         return LEFT + (RIGHT - LEFT) * math.log(ratio / low) / math.log(high / low)
 
     parts = [text(8, 14, "Time of other runtimes as a multiple of dotms's", style=f'{bold} font-size="15"')]
-    parts.append(text(LEFT - 16, TOP - 10, "dotms, ms", "end", blue))
+    parts.append(text(LEFT - 16, TOP - 10, "dotms, ms", "end"))
     x = 14
     for peer, (label, *_) in PEERS.items():
         if any(peer in row for row in ratios.values()):
             parts += [marker(x, 40, peer), text(x + 11, 40, label)]
-            x += 36 + 7 * len(label)
+            x += 130
     for tick in (tick for tick in TICKS if low <= tick <= high):
         stroke = f'stroke="{ACCENT}" stroke-width="2"' if tick == 1 else f'stroke="{INK}" opacity=".25"'
         label, style = ("dotms", blue) if tick == 1 else (f"{tick:g}\N{MULTIPLICATION SIGN}", "")
@@ -54,7 +54,11 @@ def draw(times: dict[str, dict[str, float]], caption: str) -> str:
         if index % 2 == 0:
             parts.append(f'<path d="M0 {y}H{WIDTH}" stroke="{INK}" stroke-width="{ROW}" opacity=".09"/>')
         parts += [text(8, y, name), text(LEFT - 16, y, f"{ms:.{(ms < 100) + (ms < 10)}f}", "end")]
-        parts += [marker(place(ratio), y, peer) for peer, ratio in row.items()]
+        for position, (peer, ratio) in enumerate(row.items()):
+            stagger = 4 * position - 2 * (len(row) - 1)  # Keeps ties visible.
+            parts.append(marker(place(ratio) if ratio <= high else RIGHT + 16, y + stagger, peer))
+        if beyond := [f"{ratio:.0f}" for ratio in row.values() if ratio > high]:
+            parts.append(text(RIGHT + 26, y, ", ".join(beyond) + "\N{MULTIPLICATION SIGN}"))
     parts.append(text(8, bottom + 16, f"Right of the line, dotms is faster. {caption}", style='font-size="12"'))
     size = f'width="{WIDTH}" height="{bottom + 30}" viewBox="0 0 {WIDTH} {bottom + 30}"'
     font = f'font-family="system-ui, Helvetica, Arial, sans-serif" font-size="13" fill="{INK}"'
