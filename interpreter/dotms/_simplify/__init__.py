@@ -24,8 +24,15 @@ _PASSES: list[list[Rule]] = [
         activations.recognise,
         layer_norm.recognise,
     ],
-    [*_TIDYING, weights.hoist_scalar, weights.absorb_affine, weights.absorb_padding],
-    [*_TIDYING, attention.recognise, attention.absorb_transpose, epilogues.residual, epilogues.activation],
+    [
+        *_TIDYING,
+        weights.hoist_scalar,
+        weights.absorb_affine,
+        weights.absorb_padding,
+        attention.recognise,
+        attention.absorb_transpose,
+    ],
+    [*_TIDYING, epilogues.residual, epilogues.activation],
 ]
 
 

@@ -23,7 +23,7 @@ _PARTS = (*_AFFINE, Maximum, Minimum, Square, Erf, Activation)
 _MOST_NODES = 10
 _TOLERANCE = 2e-6  # Files round constants such as 1/6 to float32. The two forms of GELU differ by 100 times more.
 _CANDIDATES = [
-    *(Activation(ActivationType[name]) for name in ("SWISH", "HSWISH", "HSIGMOID", "GELU", "RELU6")),
+    *(Activation(ActivationType[name]) for name in ("SWISH", "HSWISH", "HSIGMOID", "GELU", "RELU", "RELU6")),
     Activation(ActivationType.GELU, approximate=True),
 ]
 

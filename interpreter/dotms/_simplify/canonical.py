@@ -26,6 +26,7 @@ from dotms._ops.arithmetic import (
 from dotms._ops.base import Operator
 from dotms._ops.normalization import BatchNorm, FusedBatchNorm, ScaleFusion
 from dotms._ops.reshape import Reshape
+from dotms._ops.rules import broadcast
 from dotms._ops.unary import Clip, Rsqrt, Sqrt, Square
 from dotms._simplify.rewriter import Rewriter, int32
 from dotms._tensor import Tensor
@@ -44,7 +45,7 @@ def arithmetic(g: Rewriter, node: Node) -> Tensor | None:
     match node.op:
         case FusedArithmetic() as op if op.activation_type:
             return g.add(Activation(op.activation_type), g.add(type(op)(), *node.inputs))
-        case BiasAdd() if g.fact(node.inputs[0]).is_static or node.inputs[1].value is not None:
+        case BiasAdd() if _fits(g, *node.inputs):
             return g.add(AddFusion(), *node.inputs)
         case RealDiv():
             return g.add(DivFusion(), *node.inputs)
@@ -54,6 +55,11 @@ def arithmetic(g: Rewriter, node: Node) -> Tensor | None:
         case PowFusion(scale=1, shift=0) if g.fact(node.inputs[1]).rank <= g.fact(node.inputs[0]).rank:
             return _power(g, node.inputs[0], g.scalar(node.inputs[1]))
     return None
+
+
+def _fits(g: Rewriter, x: Tensor, term: Tensor) -> bool:
+    """Whether broadcasting can never stretch `x`. If it could, plain arithmetic would accept what should fail."""
+    return broadcast(g.fact(x).shape, g.fact(term).shape) == g.fact(x).shape
 
 
 def _power(g: Rewriter, x: Tensor, exponent: float | None) -> Tensor | None:
@@ -88,16 +94,14 @@ def per_channel_affine(g: Rewriter, node: Node) -> Tensor | None:
     if not isinstance(op, ScaleFusion | BatchNorm | FusedBatchNorm) or len(node.outputs) != 1:
         return None
     x, *terms = node.inputs
-    if not all(map(g.is_float, node.inputs)):
+    if not all(map(g.is_float, node.inputs)) or not all(g.fact(term).is_static for term in terms):
         return None
     if isinstance(op, ScaleFusion):
-        if not g.fact(x).is_static and not all(isinstance(size, int) for size in g.fact(x).shape[op.axis :]):
-            return None
-        if not all(g.fact(term).is_static for term in terms):
-            return None
         for step, term in zip((MulFusion(), AddFusion()), terms, strict=False):
-            shape = op.aligned_shape(g.fact(term).sizes, g.fact(x).rank)
-            x = g.add(step, x, g.add(Reshape(), term, int32(*shape)))
+            aligned = g.add(Reshape(), term, int32(*op.aligned_shape(g.fact(term).sizes, g.fact(x).rank)))
+            if not _fits(g, x, aligned):
+                return None
+            x = g.add(step, x, aligned)
         return g.add(Activation(op.activation_type), x) if op.activation_type else x
     if not isinstance(g.fact(x).shape[-1], int):
         return None

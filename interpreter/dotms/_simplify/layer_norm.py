@@ -6,7 +6,7 @@ from dotms._dtypes import FLOAT32
 from dotms._graph import Node
 from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
 from dotms._ops.normalization import LayerNormFusion
-from dotms._ops.reduction import ReduceFusion
+from dotms._ops.reduction import ReduceFusion, ReduceMode
 from dotms._ops.unary import Sqrt, Square
 from dotms._simplify.rewriter import Rewriter
 from dotms._tensor import Tensor
@@ -36,6 +36,8 @@ def recognise(g: Rewriter, node: Node) -> Tensor | None:
 def _averaged(g: Rewriter, tensor: Tensor) -> Tensor | None:
     """What this is the mean of, if it is one along the last axis."""
     node = g.producer(tensor)
-    if not node or node.op != ReduceFusion(keep_dims=True) or len(node.inputs) != 2 or node.inputs[1].value is None:
+    if not node or not isinstance(op := node.op, ReduceFusion) or len(node.inputs) != 2 or node.inputs[1].value is None:
+        return None
+    if op.mode is not ReduceMode.ReduceMean or not op.keep_dims or op.reduce_to_end:
         return None
     return node.inputs[0] if g.fact(node.inputs[1]).ints() in ((-1,), (g.fact(tensor).rank - 1,)) else None
