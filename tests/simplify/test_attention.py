@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+from support.layers import activate
+
+BY_HEAD = [0, 2, 1, 3]
+LOWEST = float(np.finfo(np.float32).min)
+CAUSAL = np.tri(5, dtype=bool)
+
+
+def heads(g):
+    return g.flexible(2, 3, 5, 4, axes=(0, 2))
+
+
+def attend(g, adjust, axis=-1, **product):
+    scores = g.MatMulFusion(heads(g), heads(g), transpose_b=True, **product)
+    return g.MatMulFusion(g.Softmax(adjust(g, scores), axis=[axis]), heads(g))
+
+
+@pytest.mark.parametrize(
+    "adjust",
+    [
+        lambda g, s: s,
+        lambda g, s: g.MulFusion(s, [0.5]),
+        lambda g, s: g.MulFusion(0.5, s),
+        lambda g, s: g.RealDiv(s, 2.0),
+        lambda g, s: g.AddFusion(g.DivFusion(s, 2.0), g.flexible(2, 1, 1, 5)),
+        lambda g, s: g.AddFusion(g.normal(5, 5), g.MulFusion(s, 0.5)),
+        lambda g, s: g.AddFusion(s, g.flexible(2, 3, 5, 5)),
+        lambda g, s: g.Where(CAUSAL, g.MulFusion(s, 0.5), LOWEST),
+        lambda g, s: g.Where(~CAUSAL, -np.inf, s),
+    ],
+)
+def test_scales_and_masks(g, adjust):
+    assert g.simplified(g.Transpose(attend(g, adjust), BY_HEAD)) == ["Transpose", "ScaledAttention"]
+
+
+def test_a_mask_of_the_scores_own_shape_is_not_taken_for_a_residual(g):
+    mask = g.flexible(2, 3, 5, 5, axes=(0, 2, 3))
+    y = attend(g, lambda g, scores: g.AddFusion(scores, mask))
+    assert g.simplified(y) == ["Transpose", "ScaledAttention"]
+
+
+@pytest.mark.parametrize(
+    ("adjust", "options"),
+    [
+        (lambda g, s: s, {"axis": 2}),
+        (lambda g, s: s, {"activation_type": 1}),
+        (lambda g, s: g.MulFusion(s, -0.5), {}),
+        (lambda g, s: g.MulFusion(s, 0.0), {}),
+        (lambda g, s: g.MulFusion(s, g.normal(3, 1, 1)), {}),
+        (lambda g, s: g.DivFusion(1e-3, s), {}),
+        (lambda g, s: g.AddFusion(s, g.normal(5), activation_type=1), {}),
+        (lambda g, s: g.MulFusion(g.AddFusion(s, g.normal(5)), 0.5), {}),
+        (lambda g, s: g.Where(CAUSAL, s, -3.0), {}),
+        (lambda g, s: activate(g, s, "TANH"), {}),
+    ],
+)
+def test_near_misses_stay(g, adjust, options):
+    assert "Softmax" in g.simplified(attend(g, adjust, **options))
+
+
+def test_weights_that_are_also_an_output_stay(g):
+    weights = g.Softmax(g.MatMulFusion(heads(g), heads(g), transpose_b=True), axis=[3])
+    assert g.simplified(g.MatMulFusion(weights, heads(g)), weights) == ["MatMul", "Softmax", "MatMul"]
+
+
+def exported_layer(g, x, memory, flipped=False):
+    """Multi-head attention as exporters write it, with its sizes taken from Shape."""
+
+    def project(source, perm, has_bias=True):
+        weight, bias = g.weights(12, 12), [g.normal(12)] * has_bias
+        sizes = g.Concat(g.SliceFusion(g.Shape(source), [0], [2]), [-1, 4])
+        return g.Transpose(g.Reshape(g.MatMulFusion(source, weight, *bias, transpose_b=flipped), sizes), perm)
+
+    q, keys = g.MulFusion(project(x, BY_HEAD), 0.7), g.MulFusion(project(memory, [0, 2, 3, 1], False), 0.7)
+    y = g.MatMulFusion(g.Softmax(g.MatMulFusion(q, keys), axis=[-1]), project(memory, BY_HEAD))
+    y = g.Reshape(g.Transpose(y, BY_HEAD), g.Shape(x))
+    return g.AddFusion(g.MatMulFusion(y, g.weights(12, 12), g.normal(12)), x)
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_self_attention_has_one_projection(g, flipped):
+    x = g.flexible(2, 5, 12, axes=(0, 1))
+    moves = ["Split", *["Regroup", "Transpose"] * 3]
+    nodes = g.simplified(exported_layer(g, x, x, flipped))
+    assert nodes == ["MatMul", *moves, "ScaledAttention", "Regroup", "MatMul+residual"]
+
+
+def test_cross_attention_keeps_its_projections(g):
+    nodes = g.simplified(exported_layer(g, g.flexible(2, 5, 12, axes=(0, 1)), g.flexible(2, 7, 12, axes=(0, 1))))
+    assert (nodes.count("MatMul"), nodes.count("ScaledAttention")) == (3, 1)
