@@ -95,3 +95,13 @@ def test_quantized_anchors():
 def test_a_scale_must_be_finite():
     with pytest.raises(dotms.InvalidModelError, match="finite"):
         dequantized(Q, quant=[(np.nan, 0)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_a_quantized_node_that_cannot_run_is_refused_by_name(dtype):
+    g = Builder()
+    x = g.input("x", [2, 2], dtype, quant=[(0.5, 0)])
+    model = dotms.load(g.build(g.MatMulFusion(x, g.constant(Q, quant=CHANNELS), activation_type=99)))
+    assert model.inputs[0].shape == (2, 2)
+    with pytest.raises(dotms.UnsupportedError, match="activation_type has the unknown value 99"):
+        model.infer_shapes()

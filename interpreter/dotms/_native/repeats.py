@@ -39,4 +39,5 @@ class Lowered(NamedTuple):
 def geometry(views: Sequence[View]) -> Hashable:
     """All that a lowering can see of its inputs, apart from the values of constants."""
     buffers = [view.buffer for view in views]
-    return *[view[1:] for view in views], *[(b.nbytes, b.constant is None, buffers.index(b)) for b in buffers]
+    numbers = {buffer: number for number, buffer in enumerate(buffers)}
+    return *[view[1:] for view in views], *[(b.nbytes, b.constant is None, numbers[b]) for b in buffers]

@@ -14,6 +14,7 @@ from dotms._graph import Graph, Node, QuantType, Subgraph
 from dotms._ops.base import Rearrangement
 from dotms._ops.dynamic_quant import DynamicDequantize, DynamicQuant
 from dotms._ops.quantized import QuantDTypeCast, Quantized
+from dotms._ops.special import Unsupported
 from dotms._prepare.channels import channel_axis
 from dotms._prepare.conversions import conversion, require_one_to_one
 from dotms._prepare.encodings import bias_encoding, record_count, source_encoding, target_encoding
@@ -86,6 +87,8 @@ class _Resolver:
         return self._contents.get(tensor) or _Content(tensor.dtype if is_integer else None, tensor)
 
     def _resolve(self, node: Node) -> list[Node]:
+        if isinstance(node.op, Unsupported):  # It has its primitive's name, but none of the attributes.
+            return [node]
         if isinstance(node.op, DynamicQuant):
             return self._resolve_dynamic(node)
         if isinstance(node.op, QuantDTypeCast):
