@@ -1,3 +1,5 @@
+import pytest
+
 from mutation import campaign
 from mutation.mutants import Mutant, mutant
 from mutation.trial import try_mutant
@@ -22,3 +24,24 @@ def test_damaged_models_give_a_result_or_an_error(tmp_path):
     results = list(campaign.run(tmp_path, range(250)))
     assert [result for result in results if result.outcome == "fault"] == []
     assert {result.outcome for result in results} == {"refused", "loaded", "ran"}
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "report"),
+    [
+        ("os._exit(9)", "ended with status 9"),
+        ("warnings.warn('stray')", "UserWarning: stray"),
+        ("np.ones(2**31, np.uint8)", "got past max_memory"),
+        ("results = [x + 1 if planner.backend.machine else x for x in results]", "the backends differ"),
+    ],
+)
+def test_a_planted_fault_is_found(tmp_path, sabotage, report):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, warnings, numpy as np, dotms._runner as runner\n"
+        "def execute(planner, *rest, sound=runner.execute):\n"
+        f"    results = sound(planner, *rest); {sabotage}; return results\n"
+        "runner.execute = execute\n"
+    )
+    campaign.prepare(tmp_path, harvest=False)
+    results = campaign.run(tmp_path, range(6), variables={"PYTHONPATH": str(tmp_path)})
+    assert any(result.outcome == "fault" and report in result.detail for result in results)
