@@ -1,0 +1,134 @@
+"""`dotms diff`."""
+
+import dataclasses
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+import dotms
+from dotms_cli import _options as options
+from dotms_cli._inputs import InputFiles, InputReader, Preparation
+from dotms_cli._json import print_json
+from dotms_cli._terminal import Column, bar, counted, print_table, print_verdict, tell
+
+_DECADES = 8  # A bar spans errors from 1e-8 to 1.
+_BAR_WIDTH = 16
+_LONGEST_NAME = 48
+_MOST_NAMES = 6
+
+
+@click.command()
+@options.model_argument
+@click.argument("reference", type=options.PATH)
+@options.input_options
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(min=0),
+    metavar="ERROR",
+    help="The largest relative error of one layer.  [default: by the layer's precision]",
+)
+@options.preparation_options
+@options.engine_options
+@options.json_option
+def diff(
+    model_path: Path,
+    reference: Path,
+    inputs: InputFiles,
+    tolerance: float | None,
+    preparation: Preparation,
+    engine: options.Engine,
+    as_json: bool,
+) -> None:
+    """Name the first layer that departs from a reference.
+
+    REFERENCE is another .ms file, the source .onnx or .tflite file, or a folder of dumps from the official benchmark
+    tool. With no input, both run on the dumps' inputs, or else on seeded random values.
+
+    The exit status is 1 if a layer departs, or if nothing could be compared.
+    """
+    model = dotms.load(model_path)
+    interpreter = engine.interpreter(model)
+    if preparation.shapes and not inputs:
+        inputs = dataclasses.replace(inputs, random=True)
+    arrays = inputs.read(InputReader(model, preparation, engine.max_memory)) if inputs else None
+
+    result = dotms.diff(interpreter, reference, arrays, tolerance=tolerance, quantize=preparation.quantize)
+
+    layers = [dataclasses.asdict(layer) for layer in result.layers]
+    first = result.first_departure and dataclasses.asdict(result.first_departure)
+    if as_json:
+        counts = {"matched": result.matched, "unmatched": len(layers) - result.matched}
+        print_json(
+            {"agrees": result.agrees, **counts, "first_departure": first, "notes": result.notes, "layers": layers}
+        )
+    else:
+        for note in result.notes:
+            tell(note)
+        _print_layers(layers)
+        _print_coverage(layers)
+        good = "No layer departs." if result.matched else "Nothing could be compared."
+        print_verdict(_departure_text(first) if first else good, is_good=result.agrees)
+    click.get_current_context().exit(0 if result.agrees else 1)
+
+
+def _print_layers(layers: list[dict[str, Any]]) -> None:
+    figures = [Column(title, right_aligned=True) for title in ("max error", "cosine", "own error")]
+    rows = (
+        (
+            layer["node"] if len(layer["node"]) <= _LONGEST_NAME else f"...{layer['node'][3 - _LONGEST_NAME :]}",
+            layer["op"],
+            _figure(layer["max_error"], ".1e"),
+            _figure(layer["cosine"], ".6f"),
+            _figure(layer["own_error"], ".1e"),
+            _error_bar(layer["own_error"]),
+            "departs" if layer["status"] == "departs" else "",
+            "unmatched" if layer["status"] == "unmatched" else "",
+        )
+        for layer in layers
+    )
+    marks = [Column("", "yellow"), Column("", "red"), Column("")]
+    print_table([Column("node"), Column("op", "cyan"), *figures, *marks], rows)
+    click.echo()
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form) if value else "0"
+
+
+def _error_bar(error: float | None) -> str:
+    return bar(min(max(1 + math.log10(error) / _DECADES, 0), 1), _BAR_WIDTH) if error else ""
+
+
+def _print_coverage(layers: list[dict[str, Any]]) -> None:
+    reasons = Counter(layer["note"] for layer in layers if layer["status"] == "unmatched")
+    departing = sum(layer["status"] == "departs" for layer in layers)
+    matched = len(layers) - reasons.total()
+    click.echo(f"Matched {matched:,} of {counted(len(layers), 'tensor')}, with {counted(departing, 'departure')}.")
+    for reason, count in reasons.most_common():
+        click.echo(f"  {count:,} unmatched: {reason}")
+    for layer in layers:
+        if layer["is_output"] and layer["status"] == "unmatched":
+            click.echo(f"Output {layer['tensor']!r} could not be compared.")
+        elif layer["status"] == "agrees" and layer["note"]:
+            click.echo(f"Output {layer['tensor']!r} has the right values; {layer['note']}.")
+
+
+def _departure_text(layer: dict[str, Any]) -> str:
+    lines = [f"First departure: node {layer['node']!r} ({layer['op']})"]
+    if layer["own_error"] is not None:
+        lines.append(f"its own error is {layer['own_error']:.2g}, and the tolerance {layer['tolerance']:.2g}")
+    if nodes := layer["reference_nodes"]:
+        lines.append(f"in the reference it is {_listed(nodes)}, giving tensor {layer['reference']!r}")
+    if layer["note"]:
+        lines.append(layer["note"])
+    if nodes := layer["unmatched_before"]:
+        lines.append(f"the cause may also be in what leads to it unmatched: {_listed(nodes)}")
+    return "\n  ".join(lines)
+
+
+def _listed(nodes: tuple[str, ...]) -> str:
+    shown = ["..."] * (len(nodes) > _MOST_NAMES) + list(map(repr, nodes[-_MOST_NAMES:]))
+    return f"node{'s' * (len(nodes) > 1)} {', '.join(shown)}"

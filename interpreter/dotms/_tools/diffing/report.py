@@ -1,0 +1,51 @@
+"""What `dotms.diff` returns."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class LayerDiff:
+    """One output of a node. A figure is None if it could not be measured."""
+
+    node: str
+    op: str
+    tensor: str
+    is_output: bool
+    status: Literal["agrees", "departs", "unmatched"]
+    note: str = ""
+    reference: str | None = None
+    """The name of the reference's tensor that it was compared with."""
+    reference_nodes: tuple[str, ...] = ()
+    """Those that lead to that tensor from the matched ones before it."""
+    unmatched_before: tuple[str, ...] = ()
+    """The model's nodes that lead here and were not compared. A departure may start in any of them."""
+    max_error: float | None = None
+    """The largest absolute difference in a whole run, so with all that earlier layers passed on."""
+    cosine: float | None = None
+    """The cosine similarity in a whole run."""
+    own_error: float | None = None
+    """The relative error of this layer alone, run on the reference's values."""
+    tolerance: float | None = None
+    """The largest `own_error` that agrees."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    layers: tuple[LayerDiff, ...]
+    """In running order."""
+    notes: tuple[str, ...]
+    """What was done to the inputs."""
+
+    @property
+    def first_departure(self) -> LayerDiff | None:
+        return next((layer for layer in self.layers if layer.status == "departs"), None)
+
+    @property
+    def matched(self) -> int:
+        return sum(layer.status != "unmatched" for layer in self.layers)
+
+    @property
+    def agrees(self) -> bool:
+        """Something was compared, and nothing departs."""
+        return self.matched > 0 and self.first_departure is None
