@@ -8,10 +8,11 @@ from dotms._ops.registry import POPULATE
 from support import Builder, assert_same, run_op
 from support.control import assert_runs
 
-# Lists and closures cannot be a model's inputs, so these are checked in larger models, by `assert_runs`.
+# Lists, closures and handles cannot be a model's inputs, so these are checked in larger models.
 NEED_OTHER_NODES = {
     *("Call", "PartialFusion", "Switch", "SwitchLayer", "Partial", "Merge"),
     *("TensorListFromTensor", "TensorListGetItem", "TensorListReserve", "TensorListSetItem", "TensorListStack"),
+    *("TensorArray", "TensorArrayRead", "TensorArrayWrite"),
 }
 
 
