@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from dotms._dims import Dim, Shape
+from dotms._dims import Dim, Shape, is_unknown
 from dotms._graph import Node
 from dotms._ops.fused import Regroup
 from dotms._ops.reshape import Reshaping
@@ -50,6 +50,8 @@ def reshape_by_own_sizes(g: Rewriter, node: Node) -> Tensor | None:
     """Let a reshape take its sizes from its input, so that the nodes that computed them can go."""
     if not isinstance(node.op, Reshaping) or isinstance(node.op, Regroup):
         return None
+    if any(g.fact(given).value is None and any(map(is_unknown, g.fact(given).dims())) for given in node.inputs[1:]):
+        return None  # The node must stay, to check what it is given.
     before, after = g.fact(node.inputs[0]).shape, g.fact(node.outputs[0]).shape
     entries = [entry for dim in after if (entry := _as_product(dim, before))]
     if len(entries) < len(after):
