@@ -9,7 +9,7 @@ from dotms_cli._summary import value_text
 from dotms_cli._terminal import Column, counted, print_heading, print_table, print_verdict
 
 if TYPE_CHECKING:
-    from dotms._tools.check import Findings, TensorValues
+    from dotms import Findings, TensorValues
 
 
 def print_findings(findings: "Findings") -> None:

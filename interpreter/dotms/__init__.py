@@ -12,38 +12,67 @@ from dotms._shapes import NodeShapes, Shapes, TensorInfo
 
 # The tools are imported on first use, so that a program that only runs models does not wait for them.
 if TYPE_CHECKING:
-    from dotms._tools.bench import bench
-    from dotms._tools.benchmark import benchmark
-    from dotms._tools.check import check
+    from dotms._tools.accuracy import Accuracy, OutputAccuracy
+    from dotms._tools.bench import Timings, bench
+    from dotms._tools.benchmark import BenchmarkResult, NodeTotal, benchmark
+    from dotms._tools.check import Findings, TensorValues, check
     from dotms._tools.diff import diff
+    from dotms._tools.diffing.report import Diff, LayerDiff
     from dotms._tools.dot import to_dot
-    from dotms._tools.dump import dump
-    from dotms._tools.inspect import inspect
-    from dotms._tools.upgrade import upgrade
+    from dotms._tools.dump import DumpedTensor, dump
+    from dotms._tools.inspect import Inspection, OperatorUse, inspect
+    from dotms._tools.profile import Profile, ProfileRow
+    from dotms._tools.upgrade import Upgraded, upgrade
 else:
-    _TOOLS = {"to_dot": "dot"} | {
-        name: name for name in ("bench", "benchmark", "check", "diff", "dump", "inspect", "upgrade")
+    _TOOLS = {
+        "accuracy": ["Accuracy", "OutputAccuracy"],
+        "bench": ["Timings", "bench"],
+        "benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
+        "check": ["Findings", "TensorValues", "check"],
+        "diff": ["diff"],
+        "diffing.report": ["Diff", "LayerDiff"],
+        "dot": ["to_dot"],
+        "dump": ["DumpedTensor", "dump"],
+        "inspect": ["Inspection", "OperatorUse", "inspect"],
+        "profile": ["Profile", "ProfileRow"],
+        "upgrade": ["Upgraded", "upgrade"],
     }
 
     def __getattr__(name):
-        if name not in _TOOLS:
-            raise AttributeError(f"module 'dotms' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"dotms._tools.{_TOOLS[name]}"), name)
+        for module, names in _TOOLS.items():
+            if name in names:
+                return getattr(importlib.import_module(f"dotms._tools.{module}"), name)
+        raise AttributeError(f"module 'dotms' has no attribute {name!r}")
 
 
 __all__ = [
+    "Accuracy",
+    "BenchmarkResult",
+    "Diff",
+    "DumpedTensor",
     "Error",
+    "Findings",
     "InputError",
+    "Inspection",
     "Interpreter",
     "InvalidModelError",
+    "LayerDiff",
     "LimitError",
     "Model",
     "NodeShapes",
+    "NodeTotal",
+    "OperatorUse",
+    "OutputAccuracy",
     "Outputs",
+    "Profile",
+    "ProfileRow",
     "Quantization",
     "Shapes",
     "TensorInfo",
+    "TensorValues",
+    "Timings",
     "UnsupportedError",
+    "Upgraded",
     "bench",
     "benchmark",
     "check",

@@ -16,8 +16,7 @@ from dotms_cli._tensors import Array
 from dotms_cli._terminal import Column, bar, bytes_text, counted, print_fields, print_table
 
 if TYPE_CHECKING:
-    from dotms._tools.bench import Timings
-    from dotms._tools.profile import ProfileRow
+    from dotms import ProfileRow, Timings
 
 
 @click.command()

@@ -15,7 +15,7 @@ from dotms_cli._tensors import print_tensors, tensor_json
 from dotms_cli._terminal import Column, bytes_text, counted, print_fields, print_table, print_verdict
 
 if TYPE_CHECKING:
-    from dotms._tools.inspect import Inspection
+    from dotms import Inspection
 
 _STANDARD_OUTPUT = Path("-")
 _LONGEST_FORMULA = 60
