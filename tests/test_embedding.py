@@ -62,8 +62,16 @@ def thread_ids():
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_threads_share_one_interpreter(backend):
     net = dotms.Interpreter(layer(), threads=2, backend=backend)
+    cases = [
+        (x, np.tanh(x.astype(np.float64) @ WEIGHT)) for x in map(rows, range(1, 91 if backend == "native" else 12))
+    ]
+
+    def call_often(seed):
+        chosen = (cases[(seed * 7 + i) % len(cases)] for i in range(500))
+        return all(np.abs(net.run([x])[0] - expected).max() < 1e-5 for x, expected in chosen)
+
     with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(lambda seed: all(is_right(net, 1 + (seed * 7 + i) % 90) for i in range(100)), range(8)))
+        assert all(pool.map(call_often, range(8)))
 
 
 def test_a_native_run_lets_other_threads_work():

@@ -14,6 +14,7 @@
 
 #define SPINS_BEFORE_YIELD 256
 #define LINGER_SECONDS 100e-6  // Workers wait this long for another run before they sleep.
+#define PATIENCE_SECONDS 300e-6
 #define OWN_LINE _Alignas(128)
 
 typedef struct {
@@ -151,6 +152,16 @@ bool pool_acquire(Pool *pool) {
 
 void pool_release(Pool *pool) { pool->is_taken = false; }
 
+// Yielding can cost a whole time slice, so it pays only once the wait shows that a worker has lost its core.
+static void wait_for_tasks(Pool *pool, i64 tasks) {
+  double waiting_since = 0;
+  for (unsigned spins = 1; pool->finished != tasks; spins++) {
+    if (spins % SPINS_BEFORE_YIELD) relax();
+    else if (!waiting_since) waiting_since = seconds_now();
+    else if (seconds_now() - waiting_since > PATIENCE_SECONDS) sched_yield();
+  }
+}
+
 void pool_run(Pool *pool, const Job *job, i64 tasks) {
   pool->job = *job;
   atomic_store_explicit(&pool->finished, 0, memory_order_relaxed);
@@ -162,8 +173,5 @@ void pool_run(Pool *pool, const Job *job, i64 tasks) {
   const unsigned generation = atomic_load_explicit(&pool->generation, memory_order_relaxed);
   atomic_store_explicit(&pool->generation, generation + 1, memory_order_release);
   work(pool, 0);
-  for (unsigned spins = 1; pool->finished != tasks; spins++) {
-    if (spins % SPINS_BEFORE_YIELD) relax();
-    else sched_yield();
-  }
+  wait_for_tasks(pool, tasks);
 }

@@ -14,7 +14,6 @@ from dotms._native.machine import Machine, divide_up
 from dotms._native.views import Buffer, Sizes, View, collapse
 from dotms._tensor import Tensor
 
-_COPY_RANK = 8
 _BYTES_PER_CYCLE = 8
 
 
@@ -132,11 +131,6 @@ class Assembler:
         item = source.dtype.itemsize
         shape, strides = collapse(source.shape, [source.strides, target.strides])
         axes = [(size, x * item, y * item) for size, x, y in zip(shape, *strides, strict=True)]
-        if len(axes) > _COPY_RANK:
-            axis = next(axis for axis, size in enumerate(source.shape) if size > 1)
-            for index in range(source.shape[axis]):
-                self.copy(source.sliced(axis, index, 1), target.sliced(axis, index, 1))
-            return
         if axes and axes[-1][1:] == (item, item):
             item *= axes.pop()[0]
         elif len(axes) > 1:  # The kernel transposes fast when the source's dense axis is next to last.

@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from dotms._native.instructions import Instruction
-from dotms._native.kernels.gemm import TUNE
 from dotms._native.machine import ALIGNMENT, Machine, divide_up, round_up
 from dotms._native.views import Buffer, View
 
@@ -44,7 +43,7 @@ def fuse_bands(instructions: Sequence[Instruction], kept: Collection[Buffer], ma
 
 def _is_worthwhile(depthwise: dict[str, Any]) -> bool:
     x = depthwise["x"]
-    return bool(x.buffer.nbytes // x.shape[0] >= TUNE.get("bands", _WORTHWHILE_BYTES))
+    return bool(x.buffer.nbytes // x.shape[0] >= _WORTHWHILE_BYTES)
 
 
 def _is_one_gemm(instruction: Instruction) -> bool:
@@ -71,7 +70,7 @@ def _fused(
     fields = depthwise.fields
     vertical, horizontal, images = fields["vertical"], fields["horizontal"], fields["y"].shape[0]
     pixel_bytes = fields["channels"] * fields["y"].dtype.itemsize
-    band_rows = min(vertical.output, divide_up(int(TUNE.get("bandpx", _BAND_PIXELS)), horizontal.output))
+    band_rows = min(vertical.output, divide_up(_BAND_PIXELS, horizontal.output))
     reach = (band_rows - 1) * vertical.stride + (vertical.kernel - 1) * vertical.dilation + 1
     ring_rows = min(reach, vertical.size) if expand else vertical.size
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.

@@ -9,10 +9,10 @@ from dotms._dims import Dim, is_nonnegative, maximum, minimum, unknown
 from dotms._dtypes import FLOAT64, Array
 from dotms._facts import Fact
 from dotms._ops.activation_type import ActivationType, apply_fused, fused_bounds
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.numerics import check_divisor, divide, widen
 from dotms._ops.pointwise import Binary, map_dims
-from dotms._ops.registry import Recipe, Source, operator, parameters, populates
+from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import NUMBERS, NUMBERS_AND_BOOL, broadcast, require_kind, same_dtype, same_shape
 
 

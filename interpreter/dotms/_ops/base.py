@@ -1,17 +1,27 @@
 """What every operator is: parameters, a shape rule and a NumPy kernel."""
 
+import functools
 import inspect
 import sys
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import MISSING, FrozenInstanceError, dataclass, fields
+from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
 from dotms._dtypes import Array
 from dotms._facts import Fact
 
+_Op = TypeVar("_Op", bound="Operator")
 
-@dataclass(frozen=True)
+
+@dataclass_transform(frozen_default=True)
+def parameters(kind: type[_Op]) -> type[_Op]:
+    """Declare the fields of an operator without registering it: for base classes, and operators that no file holds."""
+    kind.__doc__ = kind.__doc__ or kind.__name__  # Or `dataclass` spends long on making one up.
+    return dataclass(init=False, repr=False, eq=False, match_args=False)(kind)
+
+
+@parameters
 class Operator:
     """Subclasses give `infer` and `run` real signatures, one parameter per input; `infer`'s sets the input count.
 
@@ -26,6 +36,28 @@ class Operator:
 
     is_pure: ClassVar[bool] = True
     """False keeps the node from being folded, merged with its twin or dropped."""
+
+    # What `dataclass(frozen=True)` would generate, written once: generating it for every operator doubles import time.
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        kind: type = type(self)
+        defaults = _defaults(kind)
+        given = defaults | dict(zip(defaults, values, strict=False)) | named
+        if len(given) != len(defaults) or len(values) > len(defaults) or any(v is MISSING for v in given.values()):
+            raise TypeError(f"{kind.__name__} takes the fields {list(defaults)}")
+        vars(self).update(given)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(name)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash((type(self), *vars(self).values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
     @property
     def name(self) -> str:
@@ -52,6 +84,11 @@ class Operator:
     def scratch_bytes(self, *inputs: Any, **_: Any) -> int:
         """Memory that `run` needs for these static facts, if that can far exceed its inputs and outputs."""
         return 0
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {field.name: field.default for field in fields(kind)}
 
 
 class Rearrangement(Operator):

@@ -7,10 +7,10 @@ import numpy as np
 from dotms._dims import Dim, is_nonnegative
 from dotms._dtypes import BOOL, Array
 from dotms._facts import SMALL, Fact
-from dotms._ops.base import Operator, as_dims
+from dotms._ops.base import Operator, as_dims, parameters
 from dotms._ops.cast import float_where_declared
 from dotms._ops.pointwise import Binary, Unary
-from dotms._ops.registry import Recipe, Source, operator, parameters, populates
+from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import NUMBERS_AND_BOOL, STRINGS
 
 

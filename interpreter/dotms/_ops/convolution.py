@@ -11,9 +11,9 @@ from dotms._dtypes import Array
 from dotms._errors import InvalidModelError
 from dotms._facts import Fact
 from dotms._ops.activation_type import ActivationType, fused_bounds
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.epilogue import finish, require_bias, require_floats, working_dtype
-from dotms._ops.registry import Source, operator, parameters, populates
+from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import require, require_rank, same_dim
 from dotms._ops.window import Axis, PadMode, extent, paddings, positive_pair, same_padding, v0_padding
 

@@ -6,8 +6,8 @@ from dotms._dtypes import FLOAT32, INT8, Array, code_of
 from dotms._encoding import quantize, round_half_away
 from dotms._errors import UnsupportedError
 from dotms._facts import Fact
-from dotms._ops.base import Operator
-from dotms._ops.registry import operator, parameters
+from dotms._ops.base import Operator, parameters
+from dotms._ops.registry import operator
 from dotms._ops.rules import FLOATS, normalize_axis, require_kind
 
 _FLAT_RANGE = np.float32(0.01)  # Stands in for the range of values that are all equal.

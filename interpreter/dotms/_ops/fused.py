@@ -6,9 +6,8 @@ from dotms._dims import Dim, Shape, differ, product, shape_text
 from dotms._dtypes import Array
 from dotms._facts import Fact
 from dotms._ops.activation import Activation, PReLUFusion
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.linear import MatMulFusion
-from dotms._ops.registry import parameters
 from dotms._ops.reshape import Reshaping
 from dotms._ops.rules import broadcast, require
 from dotms._ops.softmax import Softmax

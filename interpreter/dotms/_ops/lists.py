@@ -8,9 +8,9 @@ from dotms._dtypes import DTYPES, Array, DType
 from dotms._errors import InvalidModelError
 from dotms._facts import AnyFact, Fact, ListFact, Opaque, ints, shapes_fitting
 from dotms._join import detach_shape, join_shapes
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.control import known_scalar
-from dotms._ops.registry import operator, parameters
+from dotms._ops.registry import operator
 from dotms._ops.rules import INTEGERS, require, require_kind
 from dotms._tensor_list import Pattern, TensorList, zeros
 

@@ -9,9 +9,9 @@ from dotms._dtypes import Array, DType
 from dotms._errors import UnsupportedError
 from dotms._facts import Fact
 from dotms._ops.activation_type import ActivationType, apply_fused, fused_bounds
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.epilogue import finish, working_dtype
-from dotms._ops.registry import Source, operator, parameters, populates
+from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, NUMBERS, require, require_kind, require_rank
 from dotms._ops.window import Axis, PadMode, paddings, positive_pair, same_padding, v0_padding
 

@@ -12,8 +12,8 @@ from dotms._dtypes import FLOAT32, INT8, UINT8, Array, DType, dtype_name
 from dotms._encoding import Encoding
 from dotms._errors import UnsupportedError
 from dotms._facts import SMALL, AnyFact, Fact
-from dotms._ops.base import Operator
-from dotms._ops.registry import Source, operator, parameters, populates
+from dotms._ops.base import Operator, parameters
+from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, normalize_axis, require, require_kind
 
 __all__ = ["Dequantize", "Encoding", "QuantDTypeCast", "Quantize", "Quantized", "Requantize", "Shift"]

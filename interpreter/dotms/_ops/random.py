@@ -6,9 +6,9 @@ import numpy as np
 
 from dotms._dtypes import FLOAT32, Array, DType
 from dotms._facts import Fact, ints
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.generators import requested_shape
-from dotms._ops.registry import operator, parameters
+from dotms._ops.registry import operator
 
 _WORD = 2**32
 _MANTISSA = 2**23

@@ -8,9 +8,9 @@ import numpy as np
 from dotms._dims import Dim, Shape, is_negative
 from dotms._dtypes import INT32, Array
 from dotms._facts import Fact, ints
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.cast import float_where_declared
-from dotms._ops.registry import Recipe, Source, operator, parameters, populates
+from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import NUMBERS_AND_BOOL, normalize_axis, require, require_kind, with_dim
 
 

@@ -13,10 +13,10 @@ from dotms._dims import Dim, Shape, differ
 from dotms._dtypes import Array, DType
 from dotms._errors import InvalidModelError, UnsupportedError
 from dotms._facts import Fact
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.epilogue import require_floats, working_dtype
 from dotms._ops.numerics import sigmoid
-from dotms._ops.registry import Source, operator, parameters, populates
+from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, INTEGERS, require, require_kind, require_rank, same_dim, same_shape
 
 _IOFG_FROM_IFGO = [0, 3, 1, 2]

@@ -1,7 +1,6 @@
 """The populate registry: how each primitive of each schema becomes an operator."""
 
 import dataclasses
-import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,7 +10,7 @@ import numpy as np
 
 from dotms._dtypes import Array
 from dotms._errors import UnsupportedError
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._origin import Origin, Schema
 from dotms._read.records import Record
 from dotms._tensor import Tensor
@@ -60,13 +59,6 @@ OPERATORS: dict[str, type[Operator]] = {}
 """The operators that files can hold, by their name in the current schema."""
 
 POPULATE: dict[tuple[Schema, str], Entry] = {}
-
-
-@dataclass_transform(frozen_default=True)
-def parameters(kind: type[_Op]) -> type[_Op]:
-    """Make a frozen dataclass, without registering it: for base classes, and operators that no file holds."""
-    # A class with no fields of its own can inherit everything, which saves import time.
-    return dataclass(frozen=True)(kind) if inspect.get_annotations(kind) else kind
 
 
 @dataclass_transform(frozen_default=True)

@@ -4,8 +4,7 @@ from typing import Any, NoReturn
 
 from dotms._errors import UnsupportedError
 from dotms._facts import AnyFact
-from dotms._ops.base import Operator
-from dotms._ops.registry import parameters
+from dotms._ops.base import Operator, parameters
 
 
 @parameters

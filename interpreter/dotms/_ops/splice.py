@@ -8,11 +8,11 @@ from dotms._errors import UnsupportedError
 from dotms._facts import Fact
 from dotms._ops.activation import activate
 from dotms._ops.activation_type import ActivationType
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.epilogue import working_dtype
 from dotms._ops.linear import MatMulFusion
 from dotms._ops.numerics import widen
-from dotms._ops.registry import operator, parameters
+from dotms._ops.registry import operator
 from dotms._ops.rules import FLOATS, require, require_kind, require_rank, same_dim
 
 _AFFINE_ACTIVATIONS = {"NO_ACTIVATION", "RELU", "RELU6", "SIGMOID", "TANH", "SWISH", "HSWISH", "HSIGMOID", "SOFTPLUS"}

@@ -8,10 +8,10 @@ from dotms._dims import differ
 from dotms._dtypes import BOOL, Array
 from dotms._errors import InputError
 from dotms._facts import Fact
-from dotms._ops.base import Operator
+from dotms._ops.base import Operator, parameters
 from dotms._ops.numerics import clamp, erf, widen
 from dotms._ops.pointwise import Unary, map_dims
-from dotms._ops.registry import operator, parameters, populates
+from dotms._ops.registry import operator, populates
 from dotms._ops.rules import NUMBERS, require, require_kind
 
 

@@ -96,11 +96,13 @@ INLINE void input_tile(const Winograd *s, Corner corner, float *to, i64 plane, i
   const Axis *v = &s->vertical, *h = &s->horizontal;
   const int side = unit + 2;
   const float *pixels[36];
-  for (int y = 0; y < side; y++) {
-    for (int x = 0; x < side; x++) {
-      const i64 iy = corner.y + y - v->before, ix = corner.x + x - h->before;
-      const bool is_inside = iy >= 0 && iy < v->size && ix >= 0 && ix < h->size;
-      pixels[y * side + x] = is_inside ? s->x + ((corner.image * v->size + iy) * h->size + ix) * s->channels : s->padding;
+  const i64 top = corner.y - v->before, left = corner.x - h->before;
+  const bool is_inner = top >= 0 && top + side <= v->size && left >= 0 && left + side <= h->size;
+  i64 row = ((corner.image * v->size + top) * h->size + left) * s->channels;
+  for (int y = 0; y < side; y++, row += h->size * s->channels) {
+    UNROLLED for (int x = 0; x < side; x++) {
+      const bool is_inside = is_inner || (top + y >= 0 && top + y < v->size && left + x >= 0 && left + x < h->size);
+      pixels[y * side + x] = is_inside ? s->x + row + x * s->channels : s->padding;
     }
   }
   EACH_VECTOR(c, n, s->channels, input_vector(pixels, to, plane, c, n, unit));

@@ -5,7 +5,6 @@ from typing import Any
 
 from dotms._dtypes import FLOAT32
 from dotms._native.assembler import Assembler
-from dotms._native.kernels.gemm import TUNE
 from dotms._native.kernels.linear import batch_shape
 from dotms._native.machine import divide_up, even_piece, round_up
 from dotms._native.registry import lowers
@@ -41,7 +40,7 @@ def _attention(
     threads = min(machine.threads, machine.task_count(cycles))
     pieces = 1 if all_heads >= 4 * threads else threads // math.gcd(threads, all_heads)
     task_rows = divide_up(queries, pieces)
-    block_rows = even_piece(task_rows, TUNE.get("att", _BLOCK_ROWS))
+    block_rows = even_piece(task_rows, _BLOCK_ROWS)
     padded = round_up(count, machine.lanes)
     words = key_size * padded + count * round_up(value_size, machine.lanes) + block_rows * (padded + 17)
     asm.emit(

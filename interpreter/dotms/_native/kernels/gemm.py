@@ -12,9 +12,8 @@ from dotms._ops.window import Axis
 
 _BLOCK_WORDS = 48 * 1024  # A block of rows stays in L2 while every panel passes over it.
 _RESIDENT_WORDS = 32 * 1024  # Weights this small stay in cache, so blocks of rows can be short.
-_SHORT_BLOCK = 24
+_SHORT_BLOCK = 60
 _DEEPEST_SLICE = 1024
-TUNE: dict[str, float] = {}
 
 
 class Packed(NamedTuple):
@@ -74,10 +73,8 @@ def emit_gemm(
     batches, rows, columns = y.shape
     depth = weights.depth
     task_rows, task_columns = _task_shape(machine, batches, rows, weights)
-    is_resident = depth * task_columns <= TUNE.get("resident", _RESIDENT_WORDS)
-    block_rows = even_piece(
-        task_rows, TUNE.get("short", _SHORT_BLOCK) if is_resident else max(48, TUNE.get("block", _BLOCK_WORDS) / depth)
-    )
+    is_resident = depth * task_columns <= _RESIDENT_WORDS
+    block_rows = even_piece(task_rows, _SHORT_BLOCK if is_resident else max(_SHORT_BLOCK, _BLOCK_WORDS / depth))
     is_float = weights.arithmetic == "FLOATS"
     fields: dict[str, Any] = {}
     if patches:
@@ -92,7 +89,7 @@ def emit_gemm(
         weights_batch=depth * round_up(columns, machine.lanes) if weights.matrices > 1 else 0,
         epilogue_batch=columns if per_batch_epilogue else 0,
         task_rows=task_rows, task_columns=task_columns, block_rows=block_rows,
-        block_depth=even_piece(depth, TUNE.get("slice", _DEEPEST_SLICE), 2) if is_float and rows > 8 else 0, **fields,
+        block_depth=even_piece(depth, _DEEPEST_SLICE, 2) if is_float and rows > 8 else 0, **fields,
     )  # fmt: skip
     instruction.may_overwrite(epilogue.residual, y)
     return instruction
@@ -110,7 +107,7 @@ def _task_shape(machine: Machine, batches: int, rows: int, weights: Packed) -> t
     pieces = divide_up(machine.task_count(cycles), batches)
     if pieces == 1:
         return rows, panels * width
-    if rows >= weights.columns * TUNE.get("rowsplit", 0.5) or panels == 1:
+    if 2 * rows >= weights.columns or panels == 1:
         row_pieces = min(pieces, max(machine.threads, round_up(rows // 48, machine.threads)), divide_up(rows, 4))
         return divide_up(rows, row_pieces), panels * width
     column_pieces = min(panels, machine.threads)

@@ -4,7 +4,7 @@ import numpy as np
 
 from dotms._native.assembler import Assembler
 from dotms._native.kernels.epilogue import Epilogue
-from dotms._native.kernels.gemm import TUNE, panel_vectors
+from dotms._native.kernels.gemm import panel_vectors
 from dotms._native.machine import Machine, divide_up, even_piece, round_up
 from dotms._native.views import View
 from dotms._ops.window import Axis
@@ -31,7 +31,7 @@ def best_unit(machine: Machine, x_shape: tuple[int, ...], columns: int, axes: tu
         streaming = weights / _STREAMED_WORDS_PER_CYCLE
         return points * (max(per_point, streaming) + 0.3 * streaming)
 
-    return int(TUNE["unit"]) if "unit" in TUNE else min((0, 2, 4), key=cycles)
+    return min((0, 2, 4), key=cycles)
 
 
 def emit_winograd(
@@ -50,7 +50,7 @@ def emit_winograd(
     nbytes = 4 * points * channels * round_up(columns, machine.lanes)
     weights = asm.prepared(weight, ("winograd", unit), nbytes, transform)
     tiles = images * divide_up(axes[0].output, unit) * divide_up(axes[1].output, unit)
-    largest = max(TUNE.get("wtiles", _FEWEST_TILES), TUNE.get("wblock", _BLOCK_WORDS) / (points * (channels + columns)))
+    largest = max(_FEWEST_TILES, _BLOCK_WORDS / (points * (channels + columns)))
     blocks = divide_up(tiles, even_piece(tiles, largest))
     column_pieces = 1
     if blocks >= machine.threads:
