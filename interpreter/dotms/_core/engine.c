@@ -61,7 +61,8 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t ar
     if (PyObject_GetBuffer(arguments[FIXED_ARGUMENTS + held], &views[held], PyBUF_SIMPLE)) break;
     const i64 slack = held ? 0 : -(uintptr_t)views[held].buf % ALIGNMENT;  // The arena starts on a cache line.
     state.buffers[held] = (char *)views[held].buf + slack;
-    if (views[held].len - slack < header->buffer_bytes[held]) PyErr_Format(PyExc_ValueError, "buffer %zd is too small", held);
+    if (views[held].len - slack < header->buffer_bytes[held])
+      PyErr_Format(PyExc_ValueError, "buffer %zd is too small", held);
   }
   PyObject *result = PyErr_Occurred() ? NULL : run_to_end(&state, seconds_left, clock);
   while (held) PyBuffer_Release(&views[--held]);
@@ -81,7 +82,8 @@ static int add_constants(PyObject *module) {
   PyObject *sets = PyTuple_New(count);
   for (int i = 0; sets && i < count; i++) {
     const InstructionSet *set = &instruction_sets[i];
-    PyObject *fields = Py_BuildValue("siiN", set->name, set->kernels->lanes, set->kernels->most_vectors, PyBool_FromLong(set->has_quads));
+    PyObject *fields = Py_BuildValue("siiN", set->name, set->kernels->lanes, set->kernels->most_vectors,
+                                     PyBool_FromLong(set->has_quads));
     if (!fields || PyTuple_SetItem(sets, i, fields)) Py_CLEAR(sets);
   }
   const int status = sets ? PyModule_AddObjectRef(module, "INSTRUCTION_SETS", sets) : -1;

@@ -36,7 +36,8 @@ static void weigh(const Attention *s, float *scores, i64 pitch, const float *mas
   const i64 keys = s->keys, mask_stride = s->mask.row_stride;
   const float scale = s->scale;
   for (i64 r = 0; r < rows; r++) {
-    totals[r] = mask ? mask_row(scores + r * pitch, mask + r * mask_stride, keys, scale) : row_maximum(scores + r * pitch, keys);
+    totals[r] = mask ? mask_row(scores + r * pitch, mask + r * mask_stride, keys, scale)
+                     : row_maximum(scores + r * pitch, keys);
   }
   for (i64 r = 0; r < rows; r++) totals[r] = weigh_row(scores + r * pitch, keys, totals[r], mask ? 1 : scale);
 }
@@ -48,15 +49,18 @@ static void attention(const Attention *s, Task task) {
   const Range queries = piece(task.index % pieces, s->task_rows, s->queries);
   float *keys = (float *)task.scratch, *values = keys + packed_size(s->key_size, s->keys);
   float *scores = values + packed_size(s->keys, s->value_size), *totals = scores + s->block_rows * pitch;
-  pack_columns(head_of(&s->k, batch, head), keys, s->key_size, (Range){0, s->keys}, 1, s->k.row_stride, ATTENTION_VECTORS);
-  pack_columns(head_of(&s->v, batch, head), values, s->keys, (Range){0, s->value_size}, s->v.row_stride, 1, ATTENTION_VECTORS);
+  pack_columns(head_of(&s->k, batch, head), keys, s->key_size, (Range){0, s->keys}, 1, s->k.row_stride,
+               ATTENTION_VECTORS);
+  pack_columns(head_of(&s->v, batch, head), values, s->keys, (Range){0, s->value_size}, s->v.row_stride, 1,
+               ATTENTION_VECTORS);
   for (i64 row = queries.begin; row < queries.end; row += s->block_rows) {
     const i64 rows = lesser(s->block_rows, queries.end - row);
     float *y = head_of(&s->y, batch, head) + row * s->y.row_stride;
     multiply(&(Product){.a = head_of(&s->q, batch, head) + row * s->q.row_stride, .a_stride = s->q.row_stride,
                         .b = keys, .y = (char *)scores, .y_stride = pitch, .epilogue = &NO_EPILOGUE, .rows = rows,
                         .depth = s->key_size, .vectors = ATTENTION_VECTORS, .columns = {0, padded_keys}});
-    weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL, rows, totals);
+    weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL, rows,
+          totals);
     multiply(&(Product){.a = scores, .a_stride = pitch, .b = values, .y = (char *)y, .y_stride = s->y.row_stride,
                         .epilogue = &NO_EPILOGUE, .rows = rows, .depth = s->keys, .vectors = ATTENTION_VECTORS,
                         .columns = {0, s->value_size}});

@@ -42,7 +42,8 @@ static void bottleneck(const Bottleneck *s, Task task) {
       expand_rows(s, image, (Range){greater(expanded, window_start(v, row)), needed}, ring, task.scratch);
       expanded = greater(expanded, needed);
     }
-    filter_rows(d, source, s->ring_rows, outputs, s->project.weights ? band : d->y + pixels.begin * pitch, task.scratch);
+    filter_rows(d, source, s->ring_rows, outputs, s->project.weights ? band : d->y + pixels.begin * pitch,
+                task.scratch);
     if (s->project.weights) project_band(&s->project, band, pixels, item, task.scratch);
   }
 }

@@ -90,7 +90,8 @@ typedef void (*RowFilter)(const Depthwise *, const char *const *, Range, char *,
 
 // The kernel widths and strides with a form of their own; the last entry is the general form.
 #define EACH_FORM(X, W, I) X(W, I, 3, 1) X(W, I, 3, 2) X(W, I, 5, 1) X(W, I, 5, 2) X(W, I, 7, 1) X(W, I, 1, 1)
-#define EACH_FILTER(X) EACH_FORM(X, 8, 0) EACH_FORM(X, 7, 0) EACH_FORM(X, 5, 0) EACH_FORM(X, 8, 1) EACH_FORM(X, 7, 1) EACH_FORM(X, 5, 1)
+#define EACH_FILTER(X) \
+  EACH_FORM(X, 8, 0) EACH_FORM(X, 7, 0) EACH_FORM(X, 5, 0) EACH_FORM(X, 8, 1) EACH_FORM(X, 7, 1) EACH_FORM(X, 5, 1)
 #define DEFINE_FILTER(W, I, T, S)                                                                                  \
   static void filter_##W##_##I##_##T##_##S(const Depthwise *s, const char *const *rows, Range valid, char *y,      \
                                            const char **table) {                                                   \
@@ -101,7 +102,8 @@ EACH_FILTER(DEFINE_FILTER)
 static RowFilter choose_filter(const Depthwise *s) {
   const Axis *h = &s->horizontal;
   // Each block costs about one output more than it yields.
-  const i64 cost_8 = divide_up(h->output, 8) * 9, cost_7 = divide_up(h->output, 7) * 8, cost_5 = divide_up(h->output, 5) * 6;
+  const i64 cost_8 = divide_up(h->output, 8) * 9, cost_7 = divide_up(h->output, 7) * 8,
+            cost_5 = divide_up(h->output, 5) * 6;
   const int width = cost_5 < lesser(cost_7, cost_8) ? 5 : cost_7 < cost_8 ? 7 : 8;
 #define TRY_FILTER(W, I, T, S)                                                                         \
   if (width == W && s->is_int8 == I && (T == 1 || (h->kernel == T && h->stride == S && h->dilation == 1))) \
@@ -124,7 +126,8 @@ static void filter_rows(const Depthwise *s, const char *x, i64 ring_rows, Range 
     if (s->is_int8) valid = (Range){0, v->kernel};  // Its bias counts on every tap, since a raw zero is not a real one.
     for (i64 ky = valid.begin; ky < valid.end; ky++) {
       const i64 iy = top + ky * v->dilation;
-      rows[ky] = iy < 0 || iy >= v->size ? NULL : x + (iy < ring_rows ? iy : iy % ring_rows) * s->horizontal.size * pitch;
+      rows[ky] =
+          iy < 0 || iy >= v->size ? NULL : x + (iy < ring_rows ? iy : iy % ring_rows) * s->horizontal.size * pitch;
     }
     filter(s, rows, valid, y, rows + v->kernel);
   }

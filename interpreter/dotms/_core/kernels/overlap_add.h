@@ -35,7 +35,8 @@ static void overlap_add(const OverlapAdd *s, Task task) {
         for (i64 j = 0; j < column_count; j++) {
           const i64 pixel = (image * v->size + rows[i].input) * h->size + columns[j].input;
           const i64 tap = rows[i].tap * h->kernel + columns[j].tap;
-          if (s->weights) sum += load_some(s->x + pixel * channels + c, n) * load_some(s->weights + tap * channels + c, n);
+          if (s->weights)
+            sum += load_some(s->x + pixel * channels + c, n) * load_some(s->weights + tap * channels + c, n);
           else sum += load_some(s->x + (pixel * taps + tap) * channels + c, n);
         }
       }

@@ -60,7 +60,8 @@ OUT_OF_LINE void gather_patches(const Gemm *shared, const char *x, Range pixels,
   const Gemm copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
   const Axis *v = &s->vertical, *h = &s->horizontal;
   const i64 item = s->arithmetic == FLOATS ? 4 : 1, tap = s->channels * item, pitch = s->x_stride * item;
-  const PatchShape p = {tap, h->kernel * tap, pitch, h->size * pitch, s->x + s->x_bytes, h->dilation == 1 && tap == pitch};
+  const PatchShape p = {.tap = tap, .line = h->kernel * tap, .pitch = pitch, .row_pitch = h->size * pitch,
+                        .x_end = s->x + s->x_bytes, .is_dense = h->dilation == 1 && tap == pitch};
   const i64 vectors = divide_up(p.line, sizeof(vec)), step = h->stride * pitch, line_step = v->dilation * p.row_pitch;
   i64 ox = pixels.begin % h->output, oy = pixels.begin / h->output % v->output;
   const char *image = x + pixels.begin / h->output / v->output * v->size * p.row_pitch;
@@ -72,8 +73,10 @@ OUT_OF_LINE void gather_patches(const Gemm *shared, const char *x, Range pixels,
       count = lesser(lesser(pixels.end - pixel, h->output - ox), (h->size - h->kernel - left) / h->stride + 1);
       const i64 reach = (count - 1) * step + (v->kernel - 1) * line_step + vectors * sizeof(vec);
       if (reach > p.x_end - from) count = 0;
-      else if (v->kernel == 3 && vectors == 1) gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 1);
-      else if (v->kernel == 3 && vectors == 2) gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 2);
+      else if (v->kernel == 3 && vectors == 1)
+        gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 1);
+      else if (v->kernel == 3 && vectors == 2)
+        gather_inner_patches(from, step, count, to, row_bytes, 3, p.line, line_step, 2);
       else gather_inner_patches(from, step, count, to, row_bytes, v->kernel, p.line, line_step, vectors);
     }
     if (!count) gather_patch(s, &p, image, top, left, to), count = 1;

@@ -100,7 +100,8 @@ static void pointwise(const Pointwise *s, Task task) {
   word buffers[4][RUN] __attribute__((aligned(64)));
   i64 position[6] = {0};
   if (range.begin) {
-    for (i64 axis = last, rest = range.begin; axis >= 0; rest /= s->shape[axis--]) position[axis] = rest % s->shape[axis];
+    for (i64 axis = last, rest = range.begin; axis >= 0; rest /= s->shape[axis--])
+      position[axis] = rest % s->shape[axis];
   }
   for (i64 at = range.begin, count; at < range.end; at += count) {
     count = lesser(RUN, lesser(s->shape[last] - position[last], range.end - at));
@@ -113,7 +114,8 @@ static void pointwise(const Pointwise *s, Task task) {
     for (int i = s->input_count; i < 3; i++) in[i] = in[0];
     word *y = is_byte(s->y_type) ? buffers[3] : (word *)s->y + at;
     if (!only_applies) combine(s, in, y, count);
-    if (s->function != IDENTITY) apply_function(s->function, only_applies ? in[0].data : y, y, 1, count, count, s->alpha, NULL);
+    if (s->function != IDENTITY)
+      apply_function(s->function, only_applies ? in[0].data : y, y, 1, count, count, s->alpha, NULL);
     if (is_byte(s->y_type)) EACH_VECTOR(i, n, count, narrow_some(s->y + at + i, (ivec)load_some(y + i, n), n));
     position[last] += count;
     for (int axis = last; axis && position[axis] == s->shape[axis]; axis--) position[axis] = 0, position[axis - 1]++;

@@ -31,7 +31,8 @@ INLINE void pool_vectors(const Pooling *s, const Window *w, i64 c, int vectors, 
   UNROLLED for (int v = 0; v < vectors; v++) {
     if (is_int8) {  // A true division, so that an exact half stays one.
       const vec mean = s->reduction == MEAN ? totals[v] / (float)(w->height * w->width) : totals[v];
-      narrow_some(w->y + c + v * LANES, round_away(clamp(mean * (float)s->scale + (float)s->offset, s->low, s->high)), n);
+      const vec steps = clamp(mean * (float)s->scale + (float)s->offset, s->low, s->high);
+      narrow_some(w->y + c + v * LANES, round_away(steps), n);
     } else {
       store_some((float *)w->y + c + v * LANES, clamp(totals[v] * w->scale, s->low, s->high), n);
     }

@@ -14,8 +14,9 @@ INLINE Moment moment_of(const Recurrence *r, i64 step, int gates) {
   const i64 time = r->is_backward ? r->steps - 1 - step : step, width = r->vectors * LANES;
   const i64 blocks = divide_up(r->hidden, width), stride = gates * blocks * width;
   float *y = r->y + time * r->y_step;
-  return (Moment){r->projected + time * r->batch * stride, !step ? r->initial : r->is_backward ? y + r->y_step : y - r->y_step,
-                  y, step ? r->y_stride : r->hidden, stride, width, blocks};
+  const float *previous = !step ? r->initial : r->is_backward ? y + r->y_step : y - r->y_step;
+  const i64 previous_stride = step ? r->y_stride : r->hidden;
+  return (Moment){r->projected + time * r->batch * stride, previous, y, previous_stride, stride, width, blocks};
 }
 
 // Blocks go forward and backward in turn: when the weights exceed the cache, the last ones used are still there.
@@ -37,7 +38,8 @@ static void lstm(const Lstm *s, Task task) {
   float *gates = (float *)task.scratch;
   for (i64 turn = blocks.begin; turn < blocks.end; turn++) {
     const i64 unit = zigzag(blocks, turn, task.round) * m.width;
-    gate_sums(r, &m, m.previous, m.previous_stride, r->weights + 4 * unit * r->hidden, m.projected + 4 * unit, 4 * m.width, gates);
+    gate_sums(r, &m, m.previous, m.previous_stride, r->weights + 4 * unit * r->hidden, m.projected + 4 * unit,
+              4 * m.width, gates);
     for (i64 b = 0; b < r->batch; b++) {
       const float *g = gates + b * 4 * m.width;
       float *cell = s->cell + b * r->hidden + unit, *y = m.y + b * r->y_stride + unit;
@@ -65,7 +67,8 @@ static void gru(const Gru *s, Task task) {
       const float *projected = m.projected + 2 * m.blocks * m.width + unit;
       gate_sums(r, &m, s->reset, r->hidden, s->candidate_weights + unit * r->hidden, projected, columns, gates);
     } else {
-      gate_sums(r, &m, m.previous, m.previous_stride, r->weights + 2 * unit * r->hidden, m.projected + 2 * unit, columns, gates);
+      gate_sums(r, &m, m.previous, m.previous_stride, r->weights + 2 * unit * r->hidden, m.projected + 2 * unit,
+                columns, gates);
     }
     for (i64 b = 0; b < r->batch; b++) {
       const float *g = gates + b * columns, *previous = m.previous + b * m.previous_stride + unit;

@@ -41,7 +41,8 @@ INLINE void transform_output(const vec *m, vec *out, int unit) {
     out[0] = m[0] + m[1] + m[2], out[1] = m[1] - m[2] + m[3];
     return;
   }
-  const vec near_even = m[1] + m[2], near_odd = NEAR * (m[1] - m[2]), far_even = m[3] + m[4], far_odd = FAR * (m[3] - m[4]);
+  const vec near_even = m[1] + m[2], near_odd = NEAR * (m[1] - m[2]), far_even = m[3] + m[4],
+            far_odd = FAR * (m[3] - m[4]);
   out[0] = m[0] + near_even + far_even;
   out[1] = near_odd + far_odd;
   out[2] = NEAR_2 * near_even + FAR_2 * far_even;
@@ -140,7 +141,8 @@ INLINE void output_tile(const Winograd *s, Corner corner, const float *from, i64
   const i64 count = columns.end - columns.begin;
   EACH_VECTOR(c, n, count, output_vector(s, from + c, plane, offset, height, width, columns.begin + c, n, unit));
   for (i64 y = 0; y < height; y++) {
-    activate(&s->epilogue, s->y + offset + y * h->output * s->columns + columns.begin, width, s->columns, columns.begin, count);
+    activate(&s->epilogue, s->y + offset + y * h->output * s->columns + columns.begin, width, s->columns, columns.begin,
+             count);
   }
 }
 
@@ -155,7 +157,8 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const i64 count = tiles.end - tiles.begin, in_pitch = round_up(s->channels, LANES), out_pitch = s->task_columns;
   const i64 in_plane = count * in_pitch + 16, out_plane = count * out_pitch + 16;
   float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
-  for (i64 t = 0; t < count; t++) input_tile(s, corner_of(s, tiles.begin + t, unit), inputs + t * in_pitch, in_plane, unit);
+  for (i64 t = 0; t < count; t++)
+    input_tile(s, corner_of(s, tiles.begin + t, unit), inputs + t * in_pitch, in_plane, unit);
   for (i64 point = 0; point < points; point++) {
     // Whole vectors: the padding columns have zero weights.
     multiply(&(Product){.a = inputs + point * in_plane, .a_stride = in_pitch, .rows = count, .depth = s->channels,
