@@ -65,7 +65,7 @@ def test_weights_that_are_also_an_output_stay(g):
     assert g.simplified(g.MatMulFusion(weights, heads(g)), weights) == ["MatMul", "Softmax", "MatMul"]
 
 
-def exported_layer(g, x, memory, flipped=False):
+def exported_layer(g, x, memory, flipped=False, mask=None):
     """Multi-head attention as exporters write it, with its sizes taken from Shape."""
 
     def project(source, perm, has_bias=True):
@@ -74,7 +74,8 @@ def exported_layer(g, x, memory, flipped=False):
         return g.Transpose(g.Reshape(g.MatMulFusion(source, weight, *bias, transpose_b=flipped), sizes), perm)
 
     q, keys = g.MulFusion(project(x, BY_HEAD), 0.7), g.MulFusion(project(memory, [0, 2, 3, 1], False), 0.7)
-    y = g.MatMulFusion(g.Softmax(g.MatMulFusion(q, keys), axis=[-1]), project(memory, BY_HEAD))
+    scores = g.AddFusion(g.MatMulFusion(q, keys), mask) if mask else g.MatMulFusion(q, keys)
+    y = g.MatMulFusion(g.Softmax(scores, axis=[-1]), project(memory, BY_HEAD))
     y = g.Reshape(g.Transpose(y, BY_HEAD), g.Shape(x))
     return g.AddFusion(g.MatMulFusion(y, g.weights(12, 12), g.normal(12)), x)
 
@@ -82,9 +83,23 @@ def exported_layer(g, x, memory, flipped=False):
 @pytest.mark.parametrize("flipped", [False, True])
 def test_self_attention_has_one_projection(g, flipped):
     x = g.flexible(2, 5, 12, axes=(0, 1))
-    moves = ["Split", *["Regroup", "Transpose"] * 3]
     nodes = g.simplified(exported_layer(g, x, x, flipped))
-    assert nodes == ["MatMul", *moves, "ScaledAttention", "Regroup", "MatMul+residual"]
+    assert nodes == ["MatMul", "ScaledAttention", "MatMul+residual"]
+
+
+def test_self_attention_with_a_mask(g):
+    x, mask = g.flexible(2, 5, 12), g.flexible(2, 1, 1, 5)
+    assert g.simplified(exported_layer(g, x, x, mask=mask)) == ["MatMul", "ScaledAttention", "MatMul+residual"]
+
+
+def test_a_projection_that_is_cut_in_another_order_keeps_its_nodes(g):
+    keys, q, v = (
+        g.Reshape(part, [2, 5, 3, 4])
+        for part in g.Split(g.flexible(2, 5, 36, axes=()), outputs=3, output_num=3, axis=2)
+    )
+    scores = g.MatMulFusion(g.Transpose(q, BY_HEAD), g.Transpose(keys, [0, 2, 3, 1]))
+    y = g.MatMulFusion(g.Softmax(scores, axis=[-1]), g.Transpose(v, BY_HEAD))
+    assert {"Split", "ScaledAttention"} <= set(g.simplified(g.Reshape(g.Transpose(y, BY_HEAD), [2, 5, 12])))
 
 
 def test_cross_attention_keeps_its_projections(g):

@@ -9,7 +9,7 @@ import pytest
 
 import dotms
 from dotms._facts import Fact
-from dotms._ops.fused import Fused, ScaledAttention
+from dotms._ops.fused import Fused, ScaledAttention, SelfAttention
 from dotms._ops.linear import MatMulFusion
 from dotms._tools.arithmetic import multiply_adds
 from support import BACKENDS, Builder
@@ -93,6 +93,7 @@ def test_multiply_adds_of_fused_operators():
     assert count(Fused(MatMulFusion(), has_residual=True), (2, 3), (3, 5), (2, 5)) == 30
     attention = ScaledAttention(1.0, heads_after_rows=True)
     assert count(attention, (1, 2, 5, 4), (1, 2, 4, 7), (1, 2, 7, 3)) == 2 * (5 * 7 * 4 + 5 * 7 * 3)
+    assert count(SelfAttention(attention, heads=2), (1, 5, 24)) == 2 * (5 * 5 * 4 + 5 * 5 * 4)
 
 
 def broken(kind):

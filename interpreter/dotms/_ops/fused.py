@@ -9,7 +9,7 @@ from dotms._ops.activation import Activation, PReLUFusion
 from dotms._ops.base import Operator, parameters
 from dotms._ops.linear import MatMulFusion
 from dotms._ops.reshape import Reshaping
-from dotms._ops.rules import broadcast, require
+from dotms._ops.rules import broadcast, require, same_shape
 from dotms._ops.softmax import Softmax
 
 HEADS_AFTER_ROWS = (0, 2, 1, 3)
@@ -74,6 +74,37 @@ class ScaledAttention(Operator):
     def _scores(self, q: Fact, keys: Fact, mask: Fact | None) -> Fact:
         scores = MatMulFusion().infer(q, keys)
         return scores if mask is None else scores.like(shape=broadcast(scores.shape, mask.shape))
+
+
+@parameters
+class SelfAttention(Operator):
+    """Multi-head attention from [batch, row, queries + keys + values] to [batch, row, values].
+
+    It is no faster than its parts. But they are nine nodes, and a text encoder is planned for every new length.
+    """
+
+    attention: ScaledAttention  # With heads after rows.
+    heads: int
+
+    @property
+    def name(self) -> str:
+        return self.attention.name
+
+    def infer(self, joint: Fact, mask: Fact | None = None) -> Fact:
+        batch, rows, width = joint.shape
+        scores = (batch, self.heads, rows, rows)
+        if mask is not None:
+            same_shape(scores, broadcast(scores, mask.shape), "the shapes of the scores and the masked scores")
+        return joint.like(shape=(batch, rows, width // 3))
+
+    def run(self, joint: Array, mask: Array | None = None) -> Array:
+        batch, rows, width = joint.shape
+        q, k, v = joint.reshape(batch, rows, 3, self.heads, width // (3 * self.heads)).transpose(2, 0, 3, 1, 4)
+        return self.attention.run(q, k.swapaxes(2, 3), v, mask).reshape(batch, rows, width // 3)
+
+    def scratch_bytes(self, joint: Fact, mask: Fact | None = None) -> int:
+        batch, rows, _ = joint.sizes
+        return 3 * batch * self.heads * rows * rows * joint.dtype.itemsize
 
 
 @parameters

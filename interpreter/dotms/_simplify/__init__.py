@@ -32,7 +32,7 @@ _PASSES: list[list[Rule]] = [
         attention.recognise,
         attention.absorb_transpose,
     ],
-    [*_TIDYING, epilogues.residual, epilogues.activation],
+    [*_TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
 ]
 
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from dotms._dims import Shape
 from dotms._dtypes import BOOL, FLOAT32
 from dotms._graph import Node
 from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion
 from dotms._ops.base import Operator
-from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention
+from dotms._ops.fused import HEADS_AFTER_ROWS, Regroup, ScaledAttention, SelfAttention
 from dotms._ops.joining import Concat
 from dotms._ops.linear import MatMulFusion
 from dotms._ops.masking import Where
@@ -22,6 +23,7 @@ from dotms._simplify.transposes import perm_of
 from dotms._tensor import Tensor
 
 _ABSORBING = -1e30  # Adding a score to anything below this leaves it as it is.
+_HEAD_ORDERS = (HEADS_AFTER_ROWS, (0, 2, 3, 1), HEADS_AFTER_ROWS)  # Of queries, keys and values.
 _SCALES = (2.0**-40, 2.0**40)
 
 
@@ -114,3 +116,28 @@ def absorb_transpose(g: Rewriter, node: Node) -> Tensor | None:
         return None
     op, attention = found
     return g.add(replace(op, heads_after_rows=not op.heads_after_rows), *attention.inputs, name=attention.name)
+
+
+def join_heads(g: Rewriter, node: Node) -> Tensor | None:
+    """Take in the nodes that cut one projection into heads, and the one that joins the heads again."""
+    if not isinstance(node.op, Regroup) or not (found := g.made_by(node.inputs[0], ScaledAttention)):
+        return None
+    (op, attention), by_head = found, g.fact(node.inputs[0]).shape
+    parts = [_before_heads(g, *pair, by_head) for pair in zip(attention.inputs, _HEAD_ORDERS, strict=False)]
+    if not op.heads_after_rows or not parts[0] or not (split := g.made_by(parts[0], Split)):
+        return None
+    (batch, rows, heads, size), joint = by_head, split[1].inputs[0]
+    if list(split[1].outputs) != parts or not isinstance(heads, int) or not isinstance(size, int) or not heads * size:
+        return None
+    shapes = [g.fact(tensor).shape for tensor in (joint, *split[1].outputs, *node.outputs)]
+    if shapes != [(batch, rows, 3 * heads * size), *[(batch, rows, heads * size)] * 4]:
+        return None
+    return g.add(SelfAttention(op, heads), joint, *attention.inputs[3:], name=attention.name)
+
+
+def _before_heads(g: Rewriter, tensor: Tensor, order: tuple[int, ...], by_head: Shape) -> Tensor | None:
+    """What was reshaped to `by_head` and then transposed in this order, for this one reader."""
+    if not (transpose := g.made_by(tensor, Transpose)) or perm_of(g, transpose[1]) != order:
+        return None
+    reshape = g.made_by(transpose[1].inputs[0], Regroup)
+    return reshape[1].inputs[0] if reshape and g.fact(reshape[1].outputs[0]).shape == by_head else None

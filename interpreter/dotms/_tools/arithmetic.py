@@ -7,13 +7,13 @@ from dotms._dims import Dim, product, unknown
 from dotms._facts import AnyFact, Fact
 from dotms._ops.base import Operator
 from dotms._ops.convolution import Conv2dTransposeFusion, Convolution
-from dotms._ops.fused import Fused, ScaledAttention
+from dotms._ops.fused import Fused, ScaledAttention, SelfAttention
 from dotms._ops.linear import FullConnection, MatMulFusion
 from dotms._ops.quantized import Quantized
 from dotms._ops.recurrent import LSTM, Recurrent
 from dotms._ops.splice import Affine
 
-_COUNTED = (Convolution, MatMulFusion, FullConnection, Affine, Recurrent, ScaledAttention)
+_COUNTED = (Convolution, MatMulFusion, FullConnection, Affine, Recurrent, ScaledAttention, SelfAttention)
 
 
 def multiply_adds(op: Operator, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> Dim:
@@ -28,7 +28,10 @@ def multiply_adds(op: Operator, inputs: Sequence[AnyFact], outputs: Sequence[Any
 
 
 def _count(op: Operator, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
-    x, weight, y = inputs[0], inputs[1], outputs[0]
+    x, y = inputs[0], outputs[0]
+    if isinstance(op, SelfAttention):
+        return 2 * y.size * y.shape[1]
+    weight = inputs[1]
     match op:
         case Conv2dTransposeFusion():
             return x.size * product(weight.shape[1:])

@@ -1,4 +1,4 @@
-"""ScaledAttention."""
+"""Attention."""
 
 import math
 from typing import Any
@@ -9,9 +9,19 @@ from dotms._native.kernels.linear import batch_shape
 from dotms._native.machine import divide_up, even_piece, round_up
 from dotms._native.registry import lowers
 from dotms._native.views import View
-from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention
+from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention, SelfAttention
 
 _BLOCK_ROWS = 24
+
+
+@lowers(SelfAttention, dtypes=[FLOAT32])
+def _self_attention(asm: Assembler, op: SelfAttention, joint: View, mask: View | None = None) -> View | None:
+    batch, rows, width = joint.shape
+    size = width // (3 * op.heads)
+    all_heads = asm.reshape(joint, batch, rows, 3 * op.heads, size).transposed(*HEADS_AFTER_ROWS)
+    q, k, v = (all_heads.sliced(1, part * op.heads, op.heads) for part in range(3))
+    y = _attention(asm, op.attention, q, k.swapped(), v, mask)
+    return y and asm.reshape(y, batch, rows, width // 3)
 
 
 @lowers(ScaledAttention, dtypes=[FLOAT32])
@@ -33,7 +43,7 @@ def _attention(
         view = view if view.strides[3] == 1 or columns == 1 else asm.dense(view)
         return dict(zip(("data", "batch_stride", "head_stride", "row_stride"), (view, *view.strides[:3]), strict=True))
 
-    y = asm.new(FLOAT32, asm.output_shapes[0])
+    y = asm.new(FLOAT32, (*outer, queries, heads, value_size) if op.heads_after_rows else (*batch, queries, value_size))
     all_heads = math.prod(shape)
     cycles = all_heads * queries * count * (key_size + value_size + 16) / (2 * machine.lanes)
     # Each piece of a head packs its keys again, so cut heads only to give all threads the same load.
