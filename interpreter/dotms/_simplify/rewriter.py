@@ -12,6 +12,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from dotms._dims import Undetermined
 from dotms._dtypes import FLOAT32, Array
 from dotms._errors import Error
 from dotms._facts import AnyFact, Fact, Opaque, fact_of
@@ -25,10 +26,6 @@ _Op = TypeVar("_Op", bound=Operator)
 Rule: TypeAlias = Callable[["Rewriter", Node], Tensor | Sequence[Tensor] | None]
 
 _REWRITES_PER_NODE = 16  # Far more than real graphs need. It keeps the sweep linear for any graph.
-
-
-class _Unknown(Exception):
-    """A rule needs a fact that inference does not have, so it does not apply."""
 
 
 class Rewriter:
@@ -66,7 +63,7 @@ class Rewriter:
 
     def fact(self, tensor: Tensor) -> Fact:
         if not isinstance(fact := self._any_fact(tensor), Fact):
-            raise _Unknown
+            raise Undetermined
         return fact
 
     def is_float(self, tensor: Tensor) -> bool:
@@ -115,7 +112,7 @@ class Rewriter:
             self._added, self._name = [], node.name
             try:
                 made = rule(self, node)
-            except (_Unknown, Error):  # The node stays, and reports its own fault if it is ever run.
+            except (Undetermined, Error):  # The node stays, and reports any fault of its own if it is ever run.
                 continue
             if made is None:
                 continue
