@@ -1,7 +1,6 @@
 """Write each node's tensors as the official benchmark program does, from its JSON settings."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from dotms._errors import InputError
 from dotms._interpreter import Interpreter
 from dotms._run_state import RunState
 from dotms._tensor import Tensor
+from dotms._tools.atomic import write_whole
 from dotms._tools.benchmark_inputs import FilePath, blaming
 from dotms._values import Value
 from dotms.lite._enums import FORMATS
@@ -89,10 +89,5 @@ def _file_name(stem: str, value: Array, layout: int) -> str:
 
 
 def _write_whole(path: Path, value: Array) -> None:
-    unfinished = path.with_name(f".dotms-{os.urandom(8).hex()}.partial")
     with blaming(path):
-        try:
-            unfinished.write_bytes(value.tobytes())
-            unfinished.replace(path)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        write_whole(path, lambda stream: stream.write(value.tobytes()))

@@ -18,6 +18,7 @@ from dotms._interpreter import Interpreter
 from dotms._quantization import Quantization
 from dotms._tensor import Tensor
 from dotms._tensor_list import TensorList
+from dotms._tools.atomic import write_whole
 from dotms._tools.observing import input_arrays, observe_all
 from dotms._values import Closure, Value
 
@@ -97,13 +98,7 @@ class _Writer:
         self.entries[tensor] = DumpedTensor(file, tensor.name, writer, op, dtype_name(value.dtype), shape, quantization)
 
     def _write(self, file: str, fill: Callable[[BinaryIO], object]) -> str:
-        unfinished = self._folder / ".partial"
-        try:
-            with unfinished.open("wb") as stream:
-                fill(stream)
-            unfinished.replace(self._folder / file)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        write_whole(self._folder / file, fill)
         return file
 
 
