@@ -332,3 +332,14 @@ def count_calls(data, backend):
 def test_work_grows_linearly(make, backend):
     count_calls(make(6), backend)
     assert count_calls(make(120), backend) < 4.4 * count_calls(make(30), backend)
+
+
+def test_an_empty_file_is_refused_without_a_large_allocation(tmp_path):
+    (path := tmp_path / "empty.ms").touch()
+    tracemalloc.start()
+    try:
+        with pytest.raises(dotms.InvalidModelError, match="empty"):
+            dotms.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()

@@ -145,7 +145,8 @@ def int8_convolutions(g):
     x = convolution(x, *int8_weights(g, 12, 3, 3, 3), kernel_size=[3, 3], group=1, activation_type=RELU6)
     y = convolution(x, *int8_weights(g, 12, 3, 3, 1), kernel_size=[3, 3], group=12)
     y = int8_node(g, "AddFusion", x, convolution(y, *int8_weights(g, 12, 1, 1, 12), kernel_size=[1, 1], group=1))
-    y = int8_node(g, "AvgPoolFusion", y, kernel_size=[2, 2], strides=[2, 2], pad_mode=VALID)
+    # With its input's scale, a quarter of the means would be exact halves, which the NumPy kernel rounds either way.
+    y = int8_node(g, "AvgPoolFusion", y, scale=0.0437, kernel_size=[2, 2], strides=[2, 2], pad_mode=VALID)
     return g.build(g.QuantDTypeCast(y, dst_t=FLOAT32))
 
 

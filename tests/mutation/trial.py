@@ -79,7 +79,7 @@ def _compare(model, expected, results):
     for want, got in zip(expected, results, strict=True):
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"{want.dtype}{want.shape} against {got.dtype}{got.shape}"
-        if want.dtype == object or not want.size:
+        if want.dtype == object or np.array_equal(want, got):
             continue
         with np.errstate(all="ignore"):
             a, b = want.astype(np.float64), got.astype(np.float64)

@@ -1,5 +1,6 @@
 """Read a whole model file."""
 
+import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from dotms._tensor import Tensor
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _LARGEST_FILE = 2**31  # FlatBuffers offsets reach no further.
+_PIECE = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +56,9 @@ def _read_bytes(path: Path) -> memoryview:
             size = os.fstat(stream.fileno()).st_size
             if size > _LARGEST_FILE:
                 raise InvalidModelError(f"the file has {size:,} bytes, and a .ms file holds at most 2 GiB")
-            if not size:  # A pipe has no size.
-                return memoryview(stream.read(_LARGEST_FILE))
+            if not size:  # A pipe has no size. One large read would allocate all that it might get.
+                pieces = iter(lambda: stream.read(_PIECE), b"")
+                return memoryview(b"".join(itertools.islice(pieces, _LARGEST_FILE // _PIECE)))
             content = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which makes this read faster.
             return content[: stream.readinto(content)].toreadonly()
     except (OSError, ValueError) as error:
