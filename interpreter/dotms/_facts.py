@@ -61,6 +61,11 @@ class Fact:
         return Expression not in map(type, self.shape)
 
     @property
+    def is_bare(self) -> bool:
+        """Whether nothing is known of its elements."""
+        return self.value is None and self.symbols is None
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """The shape as plain numbers."""
         if not self.is_static:

@@ -95,7 +95,7 @@ def _check_extent(output: Fact) -> None:
 
 def _with_values(op: Operator, inputs: Sequence[Any], outputs: tuple[Any, ...]) -> tuple[AnyFact, ...]:
     """Add the values of small outputs, where the inputs' values or dimensions give them."""
-    if not (outputs and op.is_pure and all(_is_at_most(fact, SMALL) and _is_bare(fact) for fact in outputs)):
+    if not (outputs and op.is_pure and all(_is_at_most(fact, SMALL) and fact.is_bare for fact in outputs)):
         return outputs
     if not all(_is_at_most(fact, _CHEAP_INPUT) for fact in inputs):
         return outputs
@@ -120,7 +120,3 @@ def _with_symbols(op: Operator, inputs: Sequence[Fact], outputs: tuple[Fact, ...
 
 def _is_at_most(fact: AnyFact, elements: int) -> bool:
     return isinstance(fact, Fact) and fact.is_static and math.prod(dim or 1 for dim in fact.sizes) <= elements
-
-
-def _is_bare(fact: Fact) -> bool:
-    return fact.value is None and fact.symbols is None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from dotms._native.instructions import Instruction
+from dotms._native.link import scratch_for
 from dotms._native.machine import ALIGNMENT, Machine, divide_up, round_up
 from dotms._native.views import Buffer, View
 
@@ -76,7 +77,7 @@ def _fused(
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.
     task_rows = divide_up(vertical.output, divide_up(machine.threads, images))
     parts = [part for part in (expand, depthwise, project) if part]
-    ring_offset = round_up(max(part.scratch for part in parts) + 256, ALIGNMENT)
+    ring_offset = scratch_for(parts)
     band_offset = ring_offset + round_up(ring_rows * horizontal.size * pixel_bytes if expand else 0, ALIGNMENT)
     ends = {"x": None if expand else fields["x"], "y": None if project else fields["y"]}
     joined = {
@@ -85,8 +86,6 @@ def _fused(
         "project": project and project.fields | {"x": None},
         "band_rows": band_rows, "ring_rows": ring_rows, "ring_offset": ring_offset, "band_offset": band_offset,
     }  # fmt: skip
-    tasks, scratch = (
-        images * divide_up(vertical.output, task_rows),
-        band_offset + band_rows * horizontal.output * pixel_bytes,
-    )
+    tasks = images * divide_up(vertical.output, task_rows)
+    scratch = band_offset + band_rows * horizontal.output * pixel_bytes
     return Instruction("Bottleneck", joined, [job for part in parts for job in part.jobs], tasks, scratch=scratch)

@@ -35,7 +35,7 @@ def link(
     places = {buffer: (index + 1, 0) for index, buffer in enumerate(externals)}
     offsets, scratch_offset = _place_temporaries(instructions, places, pinned)
     places.update((buffer, (0, offset)) for buffer, offset in offsets.items())
-    scratch = round_up(max(instruction.scratch for instruction in instructions) + _SCRATCH_SLACK, ALIGNMENT)
+    scratch = scratch_for(instructions)
     arena_bytes = scratch_offset + scratch * machine.threads
     sizes = [arena_bytes, *(buffer.nbytes for buffer in externals)]
     machine.check_memory(sum(sizes), "the tensors that are alive together need")
@@ -59,6 +59,11 @@ def link(
         head = _integers(number, instruction.tasks, instruction.rounds, len(words), len(relocations) // 2)
         parts += [head, pack(instruction.kernel, words), _integers(*relocations)]
     return Program(b"".join(parts), arena_bytes, constants)
+
+
+def scratch_for(instructions: Sequence[Instruction]) -> int:
+    """The bytes per thread that serve each of them in turn."""
+    return round_up(max(instruction.scratch for instruction in instructions) + _SCRATCH_SLACK, ALIGNMENT)
 
 
 def _integers(*values: int) -> bytes:

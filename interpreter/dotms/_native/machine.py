@@ -28,7 +28,7 @@ class Machine:
         self.pool = engine.make_pool(threads)
         self.idle_arenas: list[Array] = []  # One per run that has ever overlapped another.
         self._derived: dict[Hashable, Any] = {}
-        self._slabs: list[Array] = []
+        self._slabs: list[Array] = []  # Popped while in use, so that two threads never cut the same one.
         self._weight_bytes = 0
 
     def task_count(self, cycles: float) -> int:
@@ -54,14 +54,14 @@ class Machine:
         """Aligned memory. Lasting weights lie in running order in slabs large enough for huge pages."""
         self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
         if not lasting:
-            return _aligned(nbytes, ALIGNMENT)
+            return _aligned(nbytes)
         self._weight_bytes += nbytes
         try:
             slab = self._slabs.pop()
         except IndexError:
             slab = np.empty(0, np.uint8)
         if len(slab) < nbytes:
-            slab = _aligned(max(nbytes, min(4 * self._weight_bytes, 16 * _HUGE_PAGE)), ALIGNMENT)
+            slab = _aligned(max(nbytes, min(4 * self._weight_bytes, 16 * _HUGE_PAGE)))
         self._slabs.append(slab[round_up(nbytes, ALIGNMENT) :])
         return slab[:nbytes]
 
@@ -92,9 +92,9 @@ def even_piece(total: int, largest: float, multiple: int = 1) -> int:
     return round_up(divide_up(total, math.ceil(total / max(largest, 1))), multiple)
 
 
-def _aligned(nbytes: int, alignment: int) -> Array:
-    memory = np.empty(nbytes + alignment, np.uint8)
-    return memory[-engine.address(memory) % alignment :][:nbytes]
+def _aligned(nbytes: int) -> Array:
+    memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return memory[-engine.address(memory) % ALIGNMENT :][:nbytes]
 
 
 def _choose_instruction_set() -> int:

@@ -58,11 +58,11 @@ def _kind(node: Node) -> Hashable:
 
 
 def _is_bare(fact: AnyFact) -> bool:
-    return type(fact) is Fact and fact.value is None and fact.symbols is None
+    return type(fact) is Fact and fact.is_bare
 
 
 def _identity(fact: AnyFact) -> Hashable:
-    return (fact.dtype, fact.shape) if type(fact) is Fact and fact.value is None and fact.symbols is None else id(fact)
+    return (fact.dtype, fact.shape) if type(fact) is Fact and fact.is_bare else id(fact)
 
 
 def _has_value(fact: AnyFact) -> bool:

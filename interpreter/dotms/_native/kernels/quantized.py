@@ -125,31 +125,23 @@ def _add(
 
 
 def _through_floats(asm: Assembler, op: Quantized, inputs: Sequence[View]) -> list[View] | None:
-    real = []
-    for view, encoding in zip(inputs, op.inputs, strict=True):
-        converted = view if encoding is None or view.dtype.kind == "f" else _real(asm, view, encoding)
-        if converted is None:
-            return None
-        real.append(converted)
-    if (made := lower(asm, op.op, real)) is None:
+    real = [_real(asm, view, encoding) for view, encoding in zip(inputs, op.inputs, strict=True)]
+    if None in real or (made := lower(asm, op.op, list(filter(None, real)))) is None:
         return None
-    results = []
-    for view, encoding in zip([made] if isinstance(made, View) else made, op.outputs, strict=True):
-        is_kept = encoding is None or view.dtype.kind != "f"
-        converted = (
-            view
-            if is_kept
-            else _quantize(asm, Quantize(encoding), view)
-            if encoding and view.dtype == FLOAT32
-            else None
-        )
-        if converted is None:
-            return None
-        results.append(converted)
-    return results
+    pairs = zip([made] if isinstance(made, View) else made, op.outputs, strict=True)
+    results = [_encoded(asm, view, encoding) for view, encoding in pairs]
+    return None if None in results else list(filter(None, results))
 
 
-def _real(asm: Assembler, view: View, encoding: Encoding) -> View | None:
+def _encoded(asm: Assembler, view: View, encoding: Encoding | None) -> View | None:
+    if encoding is None or view.dtype.kind != "f":
+        return view
+    return _quantize(asm, Quantize(encoding), view) if view.dtype == FLOAT32 else None
+
+
+def _real(asm: Assembler, view: View, encoding: Encoding | None) -> View | None:
+    if encoding is None or view.dtype.kind == "f":
+        return view
     if view.is_constant:
         return asm.constant(("real", view.identity, encoding), lambda: encoding.dequantize(view.value))
     return _dequantize(asm, Dequantize(encoding), view) if view.dtype in _BYTES else None
