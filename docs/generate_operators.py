@@ -49,7 +49,7 @@ names them all. So does an unknown ordinal or enum value.
 
 Custom runs only for the types that need no plug-in: `IsInf`, `MaskedFill` and `TensorScatterMax`. QuantDTypeCast is
 refused in its five-input form, and v0's Gather with batch dimensions. GenOP marks an obfuscated file, which does not
-load.
+load. TensorArrayRead and TensorArrayWrite need a constant index, and an array that their own subgraph makes.
 """
 
 
