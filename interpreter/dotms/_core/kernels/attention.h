@@ -4,8 +4,6 @@
 #include "pack.h"
 #include "rows.h"
 
-#define ATTENTION_VECTORS (MOST_VECTORS == 4 ? 4 : 2)
-
 INLINE float *head_of(const Heads *heads, i64 batch, i64 head) {
   return heads->data + batch * heads->batch_stride + head * heads->head_stride;
 }
@@ -50,19 +48,19 @@ static void attention(const Attention *s, Task task) {
   float *keys = (float *)task.scratch, *values = keys + packed_size(s->key_size, s->keys);
   float *scores = values + packed_size(s->keys, s->value_size), *totals = scores + s->block_rows * pitch;
   pack_columns(head_of(&s->k, batch, head), keys, s->key_size, (Range){0, s->keys}, 1, s->k.row_stride,
-               ATTENTION_VECTORS);
+               USUAL_VECTORS);
   pack_columns(head_of(&s->v, batch, head), values, s->keys, (Range){0, s->value_size}, s->v.row_stride, 1,
-               ATTENTION_VECTORS);
+               USUAL_VECTORS);
   for (i64 row = queries.begin; row < queries.end; row += s->block_rows) {
     const i64 rows = lesser(s->block_rows, queries.end - row);
     float *y = head_of(&s->y, batch, head) + row * s->y.row_stride;
     multiply(&(Product){.a = head_of(&s->q, batch, head) + row * s->q.row_stride, .a_stride = s->q.row_stride,
                         .b = keys, .y = (char *)scores, .y_stride = pitch, .epilogue = &NO_EPILOGUE, .rows = rows,
-                        .depth = s->key_size, .vectors = ATTENTION_VECTORS, .columns = {0, padded_keys}});
+                        .depth = s->key_size, .vectors = USUAL_VECTORS, .columns = {0, padded_keys}});
     weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL, rows,
           totals);
     multiply(&(Product){.a = scores, .a_stride = pitch, .b = values, .y = (char *)y, .y_stride = s->y.row_stride,
-                        .epilogue = &NO_EPILOGUE, .rows = rows, .depth = s->keys, .vectors = ATTENTION_VECTORS,
+                        .epilogue = &NO_EPILOGUE, .rows = rows, .depth = s->keys, .vectors = USUAL_VECTORS,
                         .columns = {0, s->value_size}});
     for (i64 r = 0; r < rows; r++, y += s->y.row_stride) {
       const float factor = 1 / totals[r];

@@ -52,6 +52,11 @@ INLINE void store(void *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE vec load_some(const float *p, i64 n) { return n >= LANES ? load(p) : load_part(p, n); }
 INLINE void store_some(float *p, vec v, i64 n) { n >= LANES ? store(p, v) : store_part(p, v, n); }
 
+// Ask for some floats to be brought to L2.
+INLINE void prefetch(const float *p, int count) {
+  UNROLLED for (int i = 0; i < count; i += 16) __builtin_prefetch(p + i, 0, 2);
+}
+
 // At most one vector of bytes, without calling memcpy.
 INLINE void copy_few(char *to, const char *from, i64 n) {
   UNROLLED for (int size = LANES / 2; size; size /= 2) {

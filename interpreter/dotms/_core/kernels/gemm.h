@@ -3,6 +3,7 @@
 
 #include "multiply.h"
 #include "patches.h"
+#include "sparse.h"
 
 // Where the block's rows of A are: in place, or prepared in scratch. Sets `a` and `a_stride`.
 INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, Product *m) {
@@ -23,15 +24,16 @@ INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, P
 static void gemm_block(const Gemm *s, const char *x, const word *weights, const Epilogue *epilogue, Range rows,
                        Range columns, char *y, const float *residual, char *scratch) {
   Product m = {.b = weights, .epilogue = epilogue, .y_stride = s->y_stride, .residual_stride = s->y_stride,
-               .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .columns = columns,
-               .arithmetic = s->arithmetic};
+               .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .arithmetic = s->arithmetic};
   for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
     const i64 offset = (row - rows.begin) * s->y_stride;
     m.rows = lesser(s->block_rows, rows.end - row);
     m.y = y + offset * (s->arithmetic == FLOATS ? 4 : 1);
     m.residual = residual ? residual + offset : NULL;
     find_rows(s, x, (Range){row, row + m.rows}, scratch, &m);
-    multiply(&m);
+    m.columns = columns;
+    if (s->weight_sum && isfinite(*s->weight_sum)) m.columns.begin = multiply_sparse(&m, scratch + s->sparse_offset);
+    if (m.columns.begin < m.columns.end) multiply(&m);
   }
 }
 

@@ -30,7 +30,7 @@ INLINE void multiply_slice(const Product *m, Range slice) {
   Panel p = {.a = m->a + slice.begin, .a_stride = m->a_stride, .y_stride = m->y_stride,
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
-             .ahead_step = lesser(64, 128 / (tiling.taller + tiling.others) + 1)};
+             .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiling.taller + tiling.others))};
   for (i64 column = m->columns.begin, activated = column; column < m->columns.end; column += width) {
     p.columns = lesser(width, m->columns.end - column);
     const i64 vectors = divide_up(p.columns, LANES);

@@ -4,6 +4,8 @@
 
 #include "epilogue.h"
 
+#define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
+#define AHEAD_STREAMS(vectors) ((vectors) * LANES > 32 ? 4 : 2)
 #define MOST_ROWS 8  // More would run out of general registers.
 #define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
 
@@ -18,21 +20,21 @@ typedef struct {
   i64 ahead_step;
 } Panel;
 
-INLINE vec multiply_add(vec sum, const word *a, vec b, enum Arithmetic arithmetic) {
-  if (arithmetic == FLOATS) return sum + splat(*a) * b;
+INLINE vec multiply_add(vec sum, const word *a, vec b, int rows, enum Arithmetic arithmetic) {
+  if (arithmetic == FLOATS) return rows > 1 ? add_product(sum, splat(*a), b) : sum + splat(*a) * b;
   uint32_t bits;
   memcpy(&bits, a, sizeof bits);
   uvec repeated = bits + (uvec){0};
   return (vec)(arithmetic == PAIRS ? dot_pairs((uvec)sum, repeated, (uvec)b) : dot_quads((uvec)sum, repeated, (uvec)b));
 }
 
-INLINE void accumulate(vec *sums, const word *const *a, i64 k, const word *b, int rows, int vectors,
+INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, int rows, int vectors,
                        enum Arithmetic arithmetic) {
   vec weights[MOST_VECTORS];
-  UNROLLED for (int v = 0; v < vectors; v++) weights[v] = load(b + v * LANES);
+  UNROLLED for (int v = 0; v < vectors; v++) weights[v] = load(b + (k * vectors + v) * LANES);
   UNROLLED for (int r = 0; r < rows; r++) {
     UNROLLED for (int v = 0; v < vectors; v++) {
-      sums[r * vectors + v] = multiply_add(sums[r * vectors + v], a[r] + k, weights[v], arithmetic);
+      sums[r * vectors + v] = multiply_add(sums[r * vectors + v], a[r] + k, weights[v], rows, arithmetic);
     }
   }
 }
@@ -76,14 +78,28 @@ INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vecto
   }
 }
 
+// A small tile has too few sums to hide the latency of a multiply-add, and one stream of weights is too few to keep
+// memory busy. So it works on several parts of the depth at once.
+INLINE i64 accumulate_parts(vec *sums, const word *const *a, const word *b, i64 depth, int rows, int vectors) {
+  const int size = rows * vectors, parts = 4 * size <= ACCUMULATORS ? 4 : 2;
+  const i64 length = depth / parts;
+  UNROLLED for (int i = size; i < parts * size; i++) sums[i] = (vec){0};
+  for (i64 k = 0; k < length; k++) {
+    UNROLLED for (int part = 0; part < parts; part++) {
+      accumulate(sums + part * size, a, b, k + part * length, rows, vectors, FLOATS);
+    }
+  }
+  UNROLLED for (int i = size; i < parts * size; i++) sums[i % size] += sums[i];
+  return parts * length;
+}
+
 INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
-  // A small tile has too few sums to hide the latency of a multiply-add, so it keeps two sets.
-  const int size = rows * vectors, width = vectors * LANES;
-  const bool is_split = arithmetic == FLOATS && size <= 4, is_whole = p->columns == width;
-  const i64 depth = p->depth, ahead_step = p->ahead_step;
+  const int size = rows * vectors, width = vectors * LANES, streams = AHEAD_STREAMS(vectors);
+  const bool is_whole = p->columns == width;
+  const i64 depth = p->depth, ahead_step = p->ahead_step, ahead_gap = depth * width / streams * 4;
   const char *ahead = p->ahead;
   for (; count; count--, row += rows) {
-    vec sums[ACCUMULATORS], odd_sums[4] = {0};
+    vec sums[ACCUMULATORS];
     const word *a[MOST_ROWS], *b = p->b;
     UNROLLED for (int r = 0; r < rows; r++) a[r] = p->a + (row + r) * p->a_stride;
     UNROLLED for (int v = 0; v < vectors; v++) {
@@ -91,13 +107,15 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       UNROLLED for (int r = 0; r < rows; r++) sums[r * vectors + v] = start;
     }
     i64 k = 0;
-    for (; k + 2 <= depth; k += 2, b += 2 * width) {
-      UNROLLED for (int line = 0; line < width; line += 16) __builtin_prefetch(ahead, 0, 2), ahead += ahead_step;
-      accumulate(sums, a, k, b, rows, vectors, arithmetic);
-      accumulate(is_split ? odd_sums : sums, a, k + 1, b + width, rows, vectors, arithmetic);
+    if (arithmetic == FLOATS && size <= 4) {
+      k = accumulate_parts(sums, a, b, depth, rows, vectors);
+    } else {
+      for (const i64 end = depth & ~3; k < end; k += 4, ahead += ahead_step) {
+        UNROLLED for (int i = 0; i < streams; i++) __builtin_prefetch(ahead + i * ahead_gap, 0, 2);
+        UNROLLED for (int i = 0; i < 4; i++) accumulate(sums, a, b, k + i, rows, vectors, arithmetic);
+      }
     }
-    if (k < depth) accumulate(sums, a, k, b, rows, vectors, arithmetic);
-    if (is_split) UNROLLED for (int i = 0; i < size; i++) sums[i] += odd_sums[i];
+    for (; k < depth; k++) accumulate(sums, a, b, k, rows, vectors, arithmetic);
     if (is_whole) {
       finish_whole(p, sums, row, rows, vectors, arithmetic != FLOATS);
     } else {

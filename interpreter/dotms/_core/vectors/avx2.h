@@ -11,6 +11,7 @@ INLINE vec maximum(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec minimum(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm256_cvtps_epi32(x); }
+INLINE unsigned lane_bits(ivec mask) { return _mm256_movemask_ps((__m256)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)p)); }
 
 INLINE void narrow(char *p, ivec v) {
@@ -28,6 +29,12 @@ INLINE void store_part(float *p, vec v, i64 n) {
   if (n & 4) _mm_storeu_ps(p, rest), rest = _mm256_extractf128_ps(v, 1), p += 4;
   if (n & 2) memcpy(p, &rest, 8), rest = _mm_movehl_ps(rest, rest), p += 2;
   if (n & 1) *p = rest[0];
+}
+
+// Written out, so that a sum stays in its register: a full tile leaves the compiler none to move it through.
+INLINE vec add_product(vec sum, vec a, vec b) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  return sum;
 }
 
 // Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way

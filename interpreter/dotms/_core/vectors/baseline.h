@@ -9,6 +9,8 @@
 #define IN_REGISTER(x) (void)(x)
 #include "types.h"
 
+INLINE vec add_product(vec sum, vec a, vec b) { return sum + a * b; }
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 
@@ -16,6 +18,7 @@ INLINE vec maximum(vec a, vec b) { return _mm_max_ps(a, b); }
 INLINE vec minimum(vec a, vec b) { return _mm_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm_cvtps_epi32(x); }
+INLINE unsigned lane_bits(ivec mask) { return _mm_movemask_ps((__m128)mask); }
 INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) { return sum + (uvec)_mm_madd_epi16((__m128i)a, (__m128i)b); }
 
 INLINE void narrow(char *p, ivec v) {
@@ -27,6 +30,7 @@ INLINE void narrow(char *p, ivec v) {
 INLINE vec maximum(vec a, vec b) { return (vec)(((a > b) & (ivec)a) | (~(a > b) & (ivec)b)); }
 INLINE vec minimum(vec a, vec b) { return (vec)(((a < b) & (ivec)a) | (~(a < b) & (ivec)b)); }
 INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+INLINE unsigned lane_bits(ivec mask) { return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8); }
 
 INLINE ivec nearest(vec x) {
   return __builtin_convertvector(((vec){rintf(x[0]), rintf(x[1]), rintf(x[2]), rintf(x[3])}), ivec);

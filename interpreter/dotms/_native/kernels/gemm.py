@@ -3,10 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from dotms._dtypes import FLOAT32
 from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.kernels.epilogue import Epilogue
-from dotms._native.machine import Machine, divide_up, even_piece, round_up
+from dotms._native.machine import ALIGNMENT, Machine, divide_up, even_piece, round_up
 from dotms._native.views import View
 from dotms._ops.window import Axis
 
@@ -14,6 +15,7 @@ _BLOCK_WORDS = 48 * 1024  # A block of rows stays in L2 while every panel passes
 _RESIDENT_WORDS = 32 * 1024  # Weights this small stay in cache, so blocks of rows can be short.
 _SHORT_BLOCK = 60
 _DEEPEST_SLICE = 1024
+_SHALLOWEST_SPARSE = 32
 
 
 class Packed(NamedTuple):
@@ -25,6 +27,7 @@ class Packed(NamedTuple):
     columns: int
     vectors: int
     arithmetic: str = "FLOATS"
+    total: View | None = None  # The sum of the weights, if the kernel may skip zeros.
 
 
 class Patches(NamedTuple):
@@ -36,10 +39,14 @@ class Patches(NamedTuple):
     padding: int = 0
 
 
+def _usual_vectors(machine: Machine) -> int:
+    return 4 if machine.most_vectors == 4 else 2
+
+
 def panel_vectors(machine: Machine, columns: int) -> int:
     """The width of a panel: the one that runs fastest, unless another avoids a last panel of one slow vector."""
     needed = divide_up(columns, machine.lanes)
-    usual = 4 if machine.most_vectors == 4 else 2
+    usual = _usual_vectors(machine)
     if needed <= machine.most_vectors:
         return needed
     return 3 if machine.most_vectors >= 3 and needed % usual == 1 and needed % 3 != 1 else usual
@@ -50,6 +57,12 @@ def pack(asm: Assembler, matrices: View, vectors: int | None = None, arithmetic:
     machine = asm.machine
     count, depth, columns = matrices.shape
     vectors = vectors or panel_vectors(machine, columns)
+    words = count * depth * round_up(columns, machine.lanes)
+    is_large = depth >= _SHALLOWEST_SPARSE and columns >= 4 * machine.lanes
+    may_skip = is_large and matrices.is_constant and arithmetic == "FLOATS" and vectors == _usual_vectors(machine)
+
+    def total_in(packed: View) -> View:
+        return View(packed.buffer, FLOAT32, (), (), words)
 
     def fill(asm: Assembler, source: View, result: View) -> None:
         x = source if 1 in source.strides[1:] else asm.copied(source)
@@ -59,9 +72,11 @@ def pack(asm: Assembler, matrices: View, vectors: int | None = None, arithmetic:
             "Pack", count * pieces, x=x, y=result, depth=depth, columns=columns, x_batch=x.strides[0],
             depth_stride=x.strides[1], column_stride=x.strides[2], vectors=vectors, task_panels=task_panels,
         )  # fmt: skip
+        if may_skip:
+            asm.emit("ReduceRows", 1, x=result, y=total_in(result), reduction="SUM", rows=1, length=words, task_rows=1)
 
-    nbytes = 4 * count * depth * round_up(columns, machine.lanes)
-    return Packed(asm.prepared(matrices, ("packed", vectors), nbytes, fill), count, depth, columns, vectors, arithmetic)
+    packed = asm.prepared(matrices, ("packed", vectors, may_skip), 4 * (words + may_skip), fill)
+    return Packed(packed, count, depth, columns, vectors, arithmetic, total_in(packed) if may_skip else None)
 
 
 def emit_gemm(
@@ -80,9 +95,12 @@ def emit_gemm(
     if patches:
         x_bytes = x.buffer.nbytes - x.offset * x.dtype.itemsize
         fields = {"gathers": 1, "x_bytes": x_bytes, **patches._asdict()}
+    scratch = gemm_scratch(block_rows, depth, is_float, bool(patches))
+    if weights.total:
+        fields |= {"weight_sum": weights.total, "sparse_offset": (offset := round_up(scratch, ALIGNMENT))}
+        scratch = offset + _sparse_scratch(machine, block_rows, depth)
     instruction = asm.emit(
-        "Gemm", batches * divide_up(rows, task_rows) * divide_up(columns, task_columns),
-        scratch=gemm_scratch(block_rows, depth, is_float, bool(patches)),
+        "Gemm", batches * divide_up(rows, task_rows) * divide_up(columns, task_columns), scratch=scratch,
         x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), arithmetic=weights.arithmetic,
         rows=rows, columns=columns, depth=depth, vectors=weights.vectors,
         x_stride=x.strides[1], y_stride=y.strides[1], x_batch=x.strides[0], y_batch=y.strides[0],
@@ -97,6 +115,11 @@ def emit_gemm(
 
 def gemm_scratch(block_rows: int, depth: int, is_float: bool, gathers: bool) -> int:
     return 4 * block_rows * depth * (gathers + (not is_float))
+
+
+def _sparse_scratch(machine: Machine, block_rows: int, depth: int) -> int:
+    """For each row at most 8 vectors of waiting sums, and a mask per 64 of depth; tiles round the rows up."""
+    return (block_rows + 2) * (32 * machine.lanes + 8 * divide_up(depth, 64))
 
 
 def _task_shape(machine: Machine, batches: int, rows: int, weights: Packed) -> tuple[int, int]:
