@@ -12,6 +12,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, NoReturn, TypeAlias
 
+from dotms._tracing import greater, lesser
+
 
 class Undetermined(Exception):
     """Inference needs something that is only known later. It never reaches the user."""
@@ -145,10 +147,14 @@ def is_nonnegative(dim: Dim) -> bool:
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return lesser(a, b)
     return a if _at_most(a, b) else b if _at_most(b, a) else _apply("min", a, b)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
+    if isinstance(a, int) and isinstance(b, int):
+        return greater(a, b)
     return b if _at_most(a, b) else a if _at_most(b, a) else _apply("max", a, b)
 
 

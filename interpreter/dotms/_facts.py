@@ -20,6 +20,7 @@ from dotms._dims import (
 from dotms._dtypes import Array, DType, dtype_name
 from dotms._errors import InvalidModelError, LimitError
 from dotms._tensor_list import TensorList
+from dotms._tracing import is_traced, pinned
 from dotms._values import Closure, Value
 
 SMALL = 128
@@ -41,6 +42,8 @@ class Fact:
     @classmethod
     def of_dims(cls, dtype: DType, dims: Array) -> "Fact":
         """An integer tensor whose elements are the `Dim`s of an object array. Numbers wrap, as they do in a run."""
+        if any(map(is_traced, dims.flat)) and all(_fits(dim, dtype) for dim in dims.flat):
+            return TracedFact(dtype, dims)
         is_named = np.array([isinstance(dim, Expression) for dim in dims.flat], bool).reshape(dims.shape)
         numbers = [0 if isinstance(dim, Expression) else int(dim) % 2**64 for dim in dims.flat]
         wrapped = np.array(numbers, np.uint64).astype(dtype).reshape(dims.shape)
@@ -63,7 +66,11 @@ class Fact:
     @property
     def is_bare(self) -> bool:
         """Whether nothing is known of its elements."""
-        return self.value is None and self.symbols is None
+        return self.symbols is None and self.value is None
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not None
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -93,10 +100,10 @@ class Fact:
 
     def dims(self) -> Shape:
         """The elements, flattened, as dimensions: numbers, expressions or unknowns."""
-        if self.value is not None:
-            return self.ints()
         if self.symbols is not None:
             return tuple(self.symbols.flat)
+        if self.value is not None:
+            return self.ints()
         if (count := math.prod(self.sizes)) > SMALL:
             raise Undetermined
         return unknown_shape(count)
@@ -113,6 +120,24 @@ class Fact:
 
     def __str__(self) -> str:
         return f"{dtype_name(self.dtype)}{shape_text(self.shape)}"
+
+
+class TracedFact(Fact):
+    """An integer tensor made of traced sizes. `dims` follows them; reading `value` pins them."""
+
+    __slots__ = ()
+    has_value = True
+
+    def __init__(self, dtype: DType, dims: Array) -> None:
+        self.dtype, self.shape, self.symbols = dtype, dims.shape, dims
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return np.array(pinned(self.dims()), self.dtype).reshape(self.sizes)
+
+
+def _fits(dim: Dim, dtype: DType) -> bool:
+    return isinstance(dim, int) and np.iinfo(dtype).min <= dim <= np.iinfo(dtype).max
 
 
 @dataclass(frozen=True, slots=True)

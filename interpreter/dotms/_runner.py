@@ -1,6 +1,7 @@
 """Take a prepared graph through simplify, schedule and execute, keeping what can serve again."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +14,19 @@ from dotms._facts import Fact
 from dotms._graph import Graph
 from dotms._inputs import blame_shapes, check_shape
 from dotms._run_state import RunState
-from dotms._schedule.planner import Planner, Segment
+from dotms._schedule.planner import Planner
 from dotms._schedule.steps import Backend
 from dotms._simplify import simplify
 from dotms._simplify.constants import Constants
 from dotms._tensor_list import TensorList
 from dotms._values import Closure, Value
 
+if TYPE_CHECKING:
+    from dotms._schedule.shortcuts import Shortcut
+
 _MOST_VERSIONS = 8
 _MOST_SHAPES = 256
 _Shapes = tuple[tuple[int, ...], ...]
-_Shortcut = Callable[[Sequence[Array], RunState], list[Array]]
 
 
 class Runner:
@@ -31,18 +34,17 @@ class Runner:
         self.graph, self._backend, self._constants = graph, backend, constants
         self._versions = BoundedCache[Hashable, Planner](_MOST_VERSIONS)
         self._version_keys = BoundedCache[_Shapes, Hashable](_MOST_SHAPES)
-        self._shortcuts = BoundedCache[_Shapes, _Shortcut](_MOST_SHAPES)
+        self._shortcuts = BoundedCache[_Shapes, "Shortcut"](_MOST_SHAPES)
 
     def run(self, arrays: Sequence[Array], state: RunState) -> list[Array]:
         """Fresh arrays for the graph's outputs."""
         shapes = tuple([array.shape for array in arrays])
         try:
-            if shortcut := self._shortcuts.get(shapes):
+            if not state.recorder and (shortcut := self._shortcuts.get(shapes)):
                 return shortcut(arrays, state)
             planner = self._versions.get(self._version_keys.get(shapes)) or self.planner(shapes)
-            first = planner.enter(0, arrays)
-            if len(first.subgraph.outputs) == len(self.graph.outputs) and (shortcut := _shortcut(first)):
-                return self._shortcuts.add(shapes, shortcut)(arrays, state)
+            if not state.recorder and planner.shortcuts and (found := planner.shortcuts.find(planner, arrays)):
+                return self._shortcuts.add(shapes, found)(arrays, state)
             results = execute(planner, arrays, state)
         except InvalidModelError as error:
             raise blame_shapes(error, self.graph.inputs, shapes) from None
@@ -98,11 +100,3 @@ class Runner:
             ]
             facts.append(Fact(tensor.dtype, tuple(dims)))
         return facts
-
-
-def _shortcut(segment: Segment) -> _Shortcut | None:
-    """The one call that does everything, if the whole graph is one native run whose results are its outputs."""
-    if segment.pivot or len(segment.steps) != 1:
-        return None
-    bind = getattr(segment.steps[0], "bind", None)
-    return bind(segment.subgraph.inputs, segment.subgraph.outputs) if bind else None

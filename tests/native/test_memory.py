@@ -7,6 +7,7 @@ import pytest
 
 import dotms
 from dotms._native.arena import Lifetime, place
+from dotms._tracing import Trace
 from support.layers import convolve
 from support.trial import Trial, assert_close
 
@@ -22,6 +23,21 @@ def test_buffers_that_are_alive_together_do_not_overlap(seed):
     for (a, a_start), (b, b_start) in itertools.combinations(zip(buffers, offsets, strict=True), 2):
         if a.first <= b.last and b.first <= a.last:
             assert a_start + a.size <= b_start or b_start + b.size <= a_start
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_traced_layout_holds_for_other_sizes(seed):
+    g = Trial(seed)
+    trace = Trace(g.between(1, 50, 3))
+    buffers = [Lifetime(g.pick(*trace.sizes, 20), first, first + g.pick(0, 1, 2, 9)) for first in g.between(-1, 20, 40)]
+    offsets, size = place(buffers)
+    slots = [[trace.slot_of(n) for n in (start, buffer.size)] for start, buffer in zip(offsets, buffers, strict=True)]
+    size_slot = trace.slot_of(size)
+    values = trace.replay(g.between(1, 500, 3))
+    spans = [range(values[start], values[start] + values[length]) for start, length in slots]
+    assert max(span.stop for span in spans) == values[size_slot]
+    for (a, a_span), (b, b_span) in itertools.combinations(zip(buffers, spans, strict=True), 2):
+        assert a.last < b.first or b.last < a.first or not set(a_span) & set(b_span)
 
 
 def test_a_chain_needs_two_buffers():

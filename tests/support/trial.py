@@ -1,6 +1,7 @@
 """Build a model together with seeded inputs, and compare the native backend with the NumPy one."""
 
 import os
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -81,21 +82,29 @@ class Trial(Builder):
         return seen
 
 
-def run_natively(model, feeds, isa, threads=1):
-    """The results and the kernels' names. Checks that the run keeps to its arena, and its results to themselves."""
-    kernels, guards, originals = [], [], [x.tobytes() for x in feeds]
+@contextmanager
+def poisoned_arenas():
+    """Checks that runs keep to their arenas."""
+    guards = []
 
     def take_poisoned_arena(machine, nbytes):
         arena = np.full(nbytes + ALIGNMENT + _GUARD_BYTES, _POISON, np.uint8)
         guards.append(arena[-engine.address(arena) % ALIGNMENT + nbytes :])
         return arena
 
-    with mock.patch.dict(os.environ, DOTMS_ISA=isa), mock.patch.object(Machine, "take_arena", take_poisoned_arena):
+    with mock.patch.object(Machine, "take_arena", take_poisoned_arena):
+        yield
+    assert all((guard == _POISON).all() for guard in guards), "a kernel wrote beyond the arena"
+
+
+def run_natively(model, feeds, isa, threads=1):
+    """The results and the kernels' names. Checks that the run keeps to its arena, and its results to themselves."""
+    kernels, originals = [], [x.tobytes() for x in feeds]
+    with mock.patch.dict(os.environ, DOTMS_ISA=isa), poisoned_arenas():
         interpreter = dotms.Interpreter(model, backend="native", threads=threads)
         assert interpreter._backend.machine.isa_name == isa
         state = RunState(None, recorder=lambda jobs, kernel, start, end: kernels.append(kernel))
         results = interpreter._runner.run(feeds, state)
-    assert all((guard == _POISON).all() for guard in guards), "a kernel wrote beyond the arena"
     assert [x.tobytes() for x in feeds] == originals, "an input was changed"
     for index, result in enumerate(results):
         assert not any(np.shares_memory(result, other) for other in (*feeds, *results[:index]))

@@ -15,6 +15,7 @@ from dotms._ops.base import Operator
 from dotms._read.tensors import MAX_RANK
 from dotms._tensor import Tensor
 from dotms._tensor_list import TensorList
+from dotms._tracing import is_traced
 from dotms._values import Closure, Value
 
 _CHEAP_INPUT = 4096  # Elements. Inference runs a kernel only on inputs this small.
@@ -65,7 +66,7 @@ def _infer(op: Operator, inputs: Sequence[AnyFact], output_count: int) -> tuple[
         for position, fact in enumerate(inputs):
             if type(fact) is Opaque:
                 raise Undetermined
-            if type(fact) is not Fact:
+            if not isinstance(fact, Fact):
                 raise InvalidModelError(f"input {position} must be a tensor")
     result = op.infer(*inputs)
     outputs: tuple[AnyFact, ...] = result if isinstance(result, tuple) else (result,)
@@ -87,7 +88,7 @@ def _check_extent(output: Fact) -> None:
     if output.rank > MAX_RANK:
         raise LimitError(f"its output would have rank {output.rank}; the limit is {MAX_RANK}")
     sizes = [dim for dim in output.shape if isinstance(dim, int) and dim]
-    if min(sizes, default=0) < 0:
+    if any(size < 0 for size in sizes):
         raise InvalidModelError(f"its output would be {output}, with a negative size")
     if math.prod(sizes) > _LARGEST_EXTENT:
         raise LimitError(f"its output would be {output}, which no memory can hold")
@@ -95,15 +96,18 @@ def _check_extent(output: Fact) -> None:
 
 def _with_values(op: Operator, inputs: Sequence[Any], outputs: tuple[Any, ...]) -> tuple[AnyFact, ...]:
     """Add the values of small outputs, where the inputs' values or dimensions give them."""
+    has_symbols = any(isinstance(fact, Fact) and fact.symbols is not None for fact in inputs)
+    if not (has_symbols or all(isinstance(fact, Fact) and fact.has_value for fact in inputs)):
+        return outputs
     if not (outputs and op.is_pure and all(_is_at_most(fact, SMALL) and fact.is_bare for fact in outputs)):
         return outputs
     if not all(_is_at_most(fact, _CHEAP_INPUT) for fact in inputs):
         return outputs
-    if all(fact.value is not None for fact in inputs) and op.scratch_bytes(*inputs) <= _CHEAP_SCRATCH:
+    if has_symbols:
+        return _with_symbols(op, inputs, outputs) if all(fact.dtype.kind == "i" for fact in outputs) else outputs
+    if op.scratch_bytes(*inputs) <= _CHEAP_SCRATCH:
         with np.errstate(all="ignore"):
             return tuple(map(fact_of, _as_values(op.run(*(fact.value for fact in inputs)))))
-    if all(fact.dtype.kind == "i" for fact in outputs) and any(fact.symbols is not None for fact in inputs):
-        return _with_symbols(op, inputs, outputs)
     return outputs
 
 
@@ -119,4 +123,6 @@ def _with_symbols(op: Operator, inputs: Sequence[Fact], outputs: tuple[Fact, ...
 
 
 def _is_at_most(fact: AnyFact, elements: int) -> bool:
-    return isinstance(fact, Fact) and fact.is_static and math.prod(dim or 1 for dim in fact.sizes) <= elements
+    if not isinstance(fact, Fact) or not fact.is_static or any(map(is_traced, fact.shape)):
+        return False
+    return math.prod(dim or 1 for dim in fact.sizes) <= elements

@@ -5,9 +5,12 @@ neighbours. So memory is reused while it is still in cache.
 """
 
 import bisect
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from dotms._tracing import example, greater, is_traced
 
 
 class Lifetime(NamedTuple):
@@ -18,6 +21,8 @@ class Lifetime(NamedTuple):
 
 def place(buffers: Sequence[Lifetime]) -> tuple[list[int], int]:
     """Each buffer's offset, and the size of the arena."""
+    if any(is_traced(buffer.size) for buffer in buffers):
+        return _stack(buffers, place([buffer._replace(size=example(buffer.size)) for buffer in buffers])[0])
     births, deaths = defaultdict(list), defaultdict(list)
     for index, buffer in enumerate(buffers):
         births[buffer.first].append(index)
@@ -29,6 +34,22 @@ def place(buffers: Sequence[Lifetime]) -> tuple[list[int], int]:
         for index in deaths[time]:
             space.give_back(offsets[index], offsets[index] + buffers[index].size)
     return offsets, space.peak
+
+
+def _stack(buffers: Sequence[Lifetime], order: Sequence[int]) -> tuple[list[int], int]:
+    """Put each buffer on top of those that come before it in `order` and live with it. That holds for any sizes."""
+    start = min(buffer.first for buffer in buffers)
+    tops, offsets = [0] * (max(buffer.last for buffer in buffers) + 1 - start), [0] * len(buffers)
+    for index in sorted(range(len(buffers)), key=order.__getitem__):
+        size, first, last = buffers[index]
+        life = slice(first - start, last + 1 - start)
+        offsets[index] = _highest(tops[life])
+        tops[life] = [offsets[index] + size] * (last + 1 - first)
+    return offsets, _highest(tops)
+
+
+def _highest(tops: Sequence[int]) -> int:
+    return functools.reduce(greater, dict.fromkeys(tops))
 
 
 class _Space:

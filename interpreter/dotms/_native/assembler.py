@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from dotms._core import engine
 from dotms._dtypes import UINT8, Array, DType
-from dotms._facts import Fact
+from dotms._facts import Fact, TracedFact
 from dotms._job import Job
 from dotms._native.instructions import Instruction
 from dotms._native.link import link
 from dotms._native.machine import Machine, divide_up
-from dotms._native.views import Buffer, Sizes, View, collapse
+from dotms._native.views import Buffer, LazyBuffer, Sizes, View, collapse
 from dotms._tensor import Tensor
 
 _BYTES_PER_CYCLE = 8
@@ -47,6 +47,10 @@ class Assembler:
         """Of the node that is being lowered."""
         return [cast("Sizes", cast("Fact", fact).shape) for fact in self.jobs[0].outputs]
 
+    @property
+    def input_facts(self) -> Sequence[Fact]:
+        return cast("Sequence[Fact]", self.jobs[0].inputs)
+
     def checkpoint(self) -> tuple[int, ...]:
         return len(self.instructions), len(self.views), len(self.inputs), len(self._copies)
 
@@ -60,7 +64,9 @@ class Assembler:
 
     def view_of(self, tensor: Tensor, fact: Fact) -> View:
         if (view := self.views.get(tensor)) is None:
-            if fact.value is None:
+            if isinstance(fact, TracedFact):
+                view = View.whole(LazyBuffer(fact), fact.dtype, fact.sizes)
+            elif fact.value is None:
                 self.inputs[tensor] = Buffer(fact.nbytes)
                 view = View.whole(self.inputs[tensor], fact.dtype, fact.sizes)
             elif tensor.value is None:
@@ -96,7 +102,7 @@ class Assembler:
             return result
 
         def make() -> View:
-            memory = self.machine.allocate_weights(nbytes, lasting=source.identity is not None)
+            memory = self.machine.allocate_weights(int(nbytes), lasting=source.identity is not None)
             helper = Assembler(self.machine)
             fill(helper, source, result := View.of(memory))
             program = link(helper.instructions, [], self.machine)

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import struct
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -31,14 +30,10 @@ def lay_out(struct_name: str, fields: Mapping[str, Any]) -> tuple[list[Any], lis
 
     An enumerator is given by name, a struct as a mapping or a named tuple. What is left out is zero.
     """
-    words: list[Any] = [0] * len(_codes(struct_name))
+    words: list[Any] = [0] * len(codes_of(struct_name))
     pointers: list[tuple[int, View]] = []
     _fill(struct_name, fields, 0, words, pointers)
     return words, pointers
-
-
-def pack(struct_name: str, words: list[Any]) -> bytes:
-    return _packer(struct_name).pack(*words)
 
 
 def _fill(name: str, fields: Mapping[str, Any], base: int, words: list[Any], pointers: list[tuple[int, View]]) -> None:
@@ -54,14 +49,16 @@ def _fill(name: str, fields: Mapping[str, Any], base: int, words: list[Any], poi
             if length:
                 assert len(value) <= length
                 words[at : at + len(value)] = value
+            elif kind == "double":
+                words[at] = float(value)
             else:
                 words[at] = _ENUMERATORS[value] if type(value) is str else value
         elif isinstance(value, tuple):
-            assert len(value) == len(_codes(kind))
+            assert len(value) == len(codes_of(kind))
             words[at : at + len(value)] = value
         else:
             for i, element in enumerate(value if length else [value]):
-                _fill(kind, element, at + i * len(_codes(kind)), words, pointers)
+                _fill(kind, element, at + i * len(codes_of(kind)), words, pointers)
 
 
 @functools.cache
@@ -79,17 +76,13 @@ def _places(name: str) -> dict[str, tuple[int, str, int]]:
     places, at = {}, 0
     for field, kind, length in _members(name):
         places[field] = (at, kind, length)
-        at += len(_codes(kind)) * (length or 1)
+        at += len(codes_of(kind)) * (length or 1)
     return places
 
 
 @functools.cache
-def _codes(kind: str) -> str:
+def codes_of(kind: str) -> str:
+    """Its words, in the letters of the `struct` module."""
     if kind not in _BODIES:
         return "d" if kind == "double" else "q"
-    return "".join(_codes(member.kind) * (member.length or 1) for member in _members(kind))
-
-
-@functools.cache
-def _packer(name: str) -> struct.Struct:
-    return struct.Struct(_codes(name))
+    return "".join(codes_of(member.kind) * (member.length or 1) for member in _members(kind))

@@ -1,17 +1,19 @@
 """Give buffers their places, and encode instructions as the program that the C core runs (see program.h)."""
 
+import functools
 import itertools
 import struct
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dotms._core import engine
 from dotms._dtypes import Array
 from dotms._native.arena import Lifetime, place
-from dotms._native.declarations import KERNEL_NUMBERS, pack
+from dotms._native.declarations import KERNEL_NUMBERS, codes_of
 from dotms._native.instructions import Instruction
 from dotms._native.machine import ALIGNMENT, Machine, round_up
 from dotms._native.views import Buffer
+from dotms._tracing import Traced, example, greater
 
 _SCRATCH_SLACK = 256  # Kernels may write a vector past what they use; this also keeps threads off each other's lines.
 _STEP_WORDS = 5
@@ -22,6 +24,7 @@ class Program(NamedTuple):
     code: bytes
     arena_bytes: int
     constants: list[Array]  # The code holds their addresses.
+    traced_words: dict[int, int]  # By position. The code holds their examples.
 
 
 def link(
@@ -41,10 +44,11 @@ def link(
     machine.check_memory(sum(sizes), "the tensors that are alive together need")
     lengths = (_STEP_WORDS + len(i.words) + 2 * sum(not v.is_constant for _, v in i.pointers) for i in instructions)
     starts = list(itertools.accumulate(lengths, initial=_HEADER_WORDS + len(sizes)))
-    parts = [_integers(len(sizes), scratch_offset, scratch, *sizes)]
+    words: list[Any] = [len(sizes), scratch_offset, scratch, *sizes]
+    layout = [f"{len(words)}q"]
     constants = []
     for instruction in instructions:
-        words, relocations = list(instruction.words), []
+        parameters, relocations = list(instruction.words), []
         for at, view in instruction.pointers:
             if (constant := view.buffer.constant) is None:
                 index, base = places[view.buffer]
@@ -52,22 +56,24 @@ def link(
             else:
                 base = engine.address(constant)
                 constants.append(constant)
-            words[at] = base + view.offset * view.dtype.itemsize
+            parameters[at] = base + view.offset * view.dtype.itemsize
         if instruction.kernel == "Jump":
-            words[1:] = [target if target < 0 else starts[target] for target in words[1:]]
+            parameters[1:] = [target if target < 0 else starts[target] for target in parameters[1:]]
         number = KERNEL_NUMBERS[instruction.kernel]
-        head = _integers(number, instruction.tasks, instruction.rounds, len(words), len(relocations) // 2)
-        parts += [head, pack(instruction.kernel, words), _integers(*relocations)]
-    return Program(b"".join(parts), arena_bytes, constants)
+        words += [number, instruction.tasks, instruction.rounds, len(parameters), len(relocations) // 2]
+        words += parameters + relocations
+        layout.append(f"{_STEP_WORDS}q{codes_of(instruction.kernel)}{len(relocations)}q")
+    traced: dict[int, Any] = {position: word for position, word in enumerate(words) if type(word) is Traced}
+    for position, word in traced.items():
+        words[position] = example(word)
+    return Program(struct.Struct("".join(layout)).pack(*words), arena_bytes, constants, traced)
 
 
 def scratch_for(instructions: Sequence[Instruction]) -> int:
     """The bytes per thread that serve each of them in turn."""
-    return round_up(max(instruction.scratch for instruction in instructions) + _SCRATCH_SLACK, ALIGNMENT)
-
-
-def _integers(*values: int) -> bytes:
-    return struct.pack(f"{len(values)}q", *values)
+    return round_up(
+        functools.reduce(greater, dict.fromkeys(i.scratch for i in instructions)) + _SCRATCH_SLACK, ALIGNMENT
+    )
 
 
 def _place_temporaries(
@@ -76,7 +82,7 @@ def _place_temporaries(
     spans = {buffer: [-1, len(instructions)] for buffer in pinned}
     for time, instruction in enumerate(instructions):
         for _, view in instruction.pointers:
-            if view.buffer.constant is None and view.buffer not in externals and view.buffer not in pinned:
+            if not view.is_constant and view.buffer not in externals and view.buffer not in pinned:
                 spans.setdefault(view.buffer, [time, time])[1] = time
     homes: dict[Buffer, Buffer] = {}  # A result that overwrites a dying source lives in that source's place.
     for time, instruction in enumerate(instructions):

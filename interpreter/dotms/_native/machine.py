@@ -10,6 +10,7 @@ import numpy as np
 from dotms._core import engine
 from dotms._dtypes import Array
 from dotms._errors import InputError, LimitError
+from dotms._tracing import greater, lesser, pinned
 
 _T = TypeVar("_T")
 
@@ -33,8 +34,10 @@ class Machine:
 
     def task_count(self, cycles: float) -> int:
         """Into how many tasks to cut this much work: a multiple of the threads, if there is enough for all."""
-        count = int(min(cycles // _SMALLEST_TASK, self.threads * _TASKS_PER_THREAD if self.threads > 1 else 1))
-        return count - count % self.threads or max(count, 1)
+        if self.threads == 1:
+            return 1
+        count = lesser(math.floor(cycles / _SMALLEST_TASK), self.threads * _TASKS_PER_THREAD)
+        return greater(count - count % self.threads, greater(lesser(count, self.threads), 1))
 
     def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:
         """The number of tasks for some items, and the items in each."""
@@ -45,7 +48,7 @@ class Machine:
         """What `make` computes from constants, once for all plans. A None in the key means it cannot be shared."""
         if None in key:
             return make()
-        if key not in self._derived:
+        if key not in self._derived and (key := pinned(key)) not in self._derived:
             self._derived.setdefault(key, make())
         made: _T = self._derived[key]
         return made
@@ -70,6 +73,8 @@ class Machine:
         try:
             if len(arena := self.idle_arenas.pop()) >= nbytes + ALIGNMENT:
                 return arena
+            # Growing inputs would otherwise fault in every page again on each run. Untouched pages cost nothing.
+            nbytes = max(nbytes, min(2 * len(arena), self.max_memory))
         except IndexError:
             pass
         return np.empty(nbytes + ALIGNMENT, np.uint8)
@@ -89,7 +94,7 @@ def round_up(a: int, b: int) -> int:
 
 def even_piece(total: int, largest: float, multiple: int = 1) -> int:
     """The size of equal pieces of `total` that are about `largest` at most."""
-    return round_up(divide_up(total, math.ceil(total / max(largest, 1))), multiple)
+    return round_up(divide_up(total, math.ceil(total / greater(largest, 1))), multiple)
 
 
 def _aligned(nbytes: int) -> Array:

@@ -15,7 +15,7 @@ class _Renaming(dict[Buffer, Buffer]):
     """Temporaries get new buffers as they turn up. Constants that are not listed stay."""
 
     def __missing__(self, old: Buffer) -> Buffer:
-        self[old] = new = Buffer(old.nbytes) if old.constant is None else old
+        self[old] = new = old if old.is_constant else Buffer(old.nbytes)
         return new
 
     def view(self, old: View) -> View:
@@ -40,4 +40,4 @@ def geometry(views: Sequence[View]) -> Hashable:
     """All that a lowering can see of its inputs, apart from the values of constants."""
     buffers = [view.buffer for view in views]
     numbers = {buffer: number for number, buffer in enumerate(buffers)}
-    return *[view[1:] for view in views], *[(b.nbytes, b.constant is None, numbers[b]) for b in buffers]
+    return *[view[1:] for view in views], *[(b.nbytes, b.is_constant, numbers[b]) for b in buffers]

@@ -3,8 +3,7 @@
 import itertools
 import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -32,7 +31,7 @@ def add_job(asm: Assembler, job: Job) -> bool:
     if not job.inputs or not all(map(is_native, job.outputs)):
         return False
     for position, fact in enumerate(job.inputs):
-        if not is_native(fact) and not (position in node.op.value_inputs and type(fact) is Fact):
+        if not is_native(fact) and not (position in node.op.value_inputs and isinstance(fact, Fact)):
             return False
     inputs, outputs = cast("tuple[Sequence[Fact], Sequence[Fact]]", (job.inputs, job.outputs))
     asm.jobs, checkpoint = [job], asm.checkpoint()
@@ -63,7 +62,7 @@ def _lower_or_repeat(asm: Assembler, job: Job, inputs: Sequence[View]) -> Sequen
 
 
 def is_native(fact: AnyFact) -> bool:
-    return type(fact) is Fact and 0 not in fact.shape and not fact.dtype.hasobject
+    return isinstance(fact, Fact) and 0 not in fact.shape and not fact.dtype.hasobject
 
 
 def call_program(
@@ -98,38 +97,20 @@ class NativeRun:
         instructions = fuse_bands(asm.instructions, taken, asm.machine)
         self.inputs = list(asm.inputs)
         self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
-        self._layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
+        self.layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
         self._labels = [(instruction.jobs, instruction.label) for instruction in instructions]
 
     def __call__(self, frame: Frame, state: RunState) -> None:
-        frame.update(zip(self.results, self.compute([frame[tensor] for tensor in self.inputs], state), strict=True))
-        for tensor in self._dying:
-            del frame[tensor]
-
-    def bind(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> Callable[[Sequence[Array], RunState], list[Array]] | None:
-        """A function from these inputs to these outputs with no frame between, if they are exactly its results."""
-        if Counter(outputs) != Counter(self.results):
-            return None
-        if list(inputs) == self.inputs and list(outputs) == self.results:
-            return self.compute
-
-        def reordered(arrays: Sequence[Array], state: RunState) -> list[Array]:
-            given = dict(zip(inputs, arrays, strict=True))
-            made = dict(zip(self.results, self.compute([given[t] for t in self.inputs], state), strict=True))
-            return [made[tensor] for tensor in outputs]
-
-        return reordered
-
-    def compute(self, inputs: Sequence[object], state: RunState) -> list[Array]:
-        outputs = list(itertools.starmap(np.empty, self._layouts))
+        outputs = list(itertools.starmap(np.empty, self.layouts))
+        arrays = [*[np.ascontiguousarray(frame[tensor]) for tensor in self.inputs], *outputs]
         clock = np.zeros(len(self._labels) + 1) if state.recorder else None
-        call_program(self.machine, self.program, state, [*map(np.ascontiguousarray, inputs), *outputs], clock)
+        call_program(self.machine, self.program, state, arrays, clock)
         if state.recorder and clock is not None:
             for (jobs, kernel), (start, end) in zip(self._labels, itertools.pairwise(clock.tolist()), strict=True):
                 state.recorder(jobs, kernel, start, end)
-        return outputs
+        frame.update(zip(self.results, outputs, strict=True))
+        for tensor in self._dying:
+            del frame[tensor]
 
 
 def own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:

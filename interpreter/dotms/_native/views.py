@@ -3,11 +3,13 @@
 import functools
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from dotms._dtypes import Array, DType
+from dotms._facts import Fact
+from dotms._ops.slicing import Index, span_of
 
 Sizes = tuple[int, ...]
 
@@ -15,12 +17,25 @@ Sizes = tuple[int, ...]
 class Buffer:
     """A constant, or memory that the linker places."""
 
-    __slots__ = ("constant", "key", "nbytes")
+    __slots__ = ("constant", "is_constant", "key", "nbytes")
 
     def __init__(self, nbytes: int, constant: Array | None = None, key: Hashable = None) -> None:
         self.nbytes = nbytes
-        self.constant = constant
+        self.constant, self.is_constant = constant, constant is not None
         self.key = key  # Of a constant that outlives the plan: what is derived from it can be shared.
+
+
+class LazyBuffer(Buffer):
+    """A constant whose value is only taken when something needs it, because that pins traced sizes."""
+
+    __slots__ = ("_fact",)
+
+    def __init__(self, fact: Fact) -> None:
+        self.nbytes, self.is_constant, self.key, self._fact = fact.nbytes, True, None, fact
+
+    @property
+    def constant(self) -> Array:  # type: ignore[override]
+        return self._fact.array()
 
 
 class View(NamedTuple):
@@ -54,7 +69,7 @@ class View(NamedTuple):
 
     @property
     def is_constant(self) -> bool:
-        return self.buffer.constant is not None
+        return self.buffer.is_constant
 
     @property
     def value(self) -> Array:
@@ -82,6 +97,19 @@ class View(NamedTuple):
         shape = list(self.shape)
         shape[axis] = count
         return self.strided(tuple(shape), self.strides, start * self.strides[axis])
+
+    def indexed(self, index: Index) -> "View":
+        shape, strides, offset, axes = [], [], 0, zip(self.shape, self.strides, strict=True)
+        for entry in index:
+            size, stride = (1, 0) if entry is None else next(axes)
+            if entry is None or isinstance(entry, slice):
+                start, count, step = span_of(size, entry or slice(None))
+                shape.append(count)
+                strides.append(stride * step)
+            else:
+                start = cast("int", entry + size if entry < 0 else entry)
+            offset += start * stride
+        return self.strided(tuple(shape), tuple(strides), offset)
 
     def broadcast(self, shape: Sizes) -> "View":
         if shape == self.shape:

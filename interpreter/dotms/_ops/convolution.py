@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -97,7 +97,7 @@ class Convolution(Operator):
 
     def _axis(self, axis: int, size: int, kernel: int) -> Axis:
         stride, dilation = self._steps(axis)
-        output = int(self._output_size(axis, size, kernel))
+        output = cast("int", self._output_size(axis, size, kernel))
         if self.pad_mode is PadMode.SAME:
             before = self._same_padding(size, int(extent(kernel, dilation)), stride, output)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from dotms._ops.base import Operator
 from dotms._ops.movement import pairs, require_scalar, with_fields, zeros
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import require, require_sizes
-from dotms._ops.slicing import window
 
 
 class PaddingMode(IntEnum):
@@ -26,7 +26,8 @@ def padded(x: Array, pads: Sequence[tuple[int, int]], value: Array | None = None
     result = zeros((before + size + after for size, (before, after) in spans), x.dtype)
     if value is not None:
         result[...] = value.reshape(()).astype(x.dtype)
-    window(result, range(x.ndim), [slice(before, before + size) for size, (before, _) in spans])[...] = x
+    inside: tuple[Any, ...] = (*(slice(before, before + size) for size, (before, _) in spans), ...)
+    result[inside] = x
     return result
 
 

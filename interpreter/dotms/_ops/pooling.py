@@ -1,6 +1,7 @@
 """Max and average pooling of NHWC images."""
 
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Pooling(Operator):
         if self.global_:
             return Axis(size, size, 1, 1, 0, 1)
         kernel, stride = self._window(axis)
-        output = int(self._output_size(axis, size))
+        output = cast("int", self._output_size(axis, size))
         before = same_padding(size, kernel, stride, output) if self.pad_mode is PadMode.SAME else self._pads(axis)[0]
         return Axis(size, kernel, stride, 1, before, output)
 

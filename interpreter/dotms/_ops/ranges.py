@@ -29,7 +29,7 @@ class Range(Operator):
         require(not any(differ(fact.size, 1) for fact in inputs), "start, limit and delta must be scalars")
         dtype = _element_type(*inputs)
         length: Dim
-        if all(fact.value is not None for fact in inputs):
+        if all(fact.symbols is None and fact.value is not None for fact in inputs):
             (length,) = _lengths(*(fact.array() for fact in inputs))
         elif dtype.kind in INTEGERS and all(fact.is_static for fact in inputs):
             length = _integer_length(*(fact.dims()[0] for fact in inputs))

@@ -1,19 +1,42 @@
 """Operators whose output is a strided window of their input."""
 
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from dotms._dims import Dim, is_negative, is_nonnegative, unknown
 from dotms._dtypes import Array
 from dotms._errors import InvalidModelError
-from dotms._facts import Fact, ints
+from dotms._facts import Fact
 from dotms._ops.base import Rearrangement
-from dotms._ops.movement import per_axis, with_fields
+from dotms._ops.movement import known, per_axis, with_fields
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import normalize_axes, normalize_axis, require, require_rank
+from dotms._tracing import greater, lesser
+
+Index: TypeAlias = Sequence[slice | Dim | None]
+"""As in NumPy: for each axis a range or one position, and None for a new axis."""
 
 
 class Slicing(Rearrangement):
     """An operator whose every output is a view of input 0, made by basic indexing."""
+
+    def indices(self, *inputs: Any, **_: Any) -> Sequence[Index]:
+        """One for each output, from facts that `infer` accepted and whose value inputs have values."""
+        raise NotImplementedError
+
+    def run(self, *inputs: Array) -> tuple[Array, ...]:
+        return tuple(inputs[0][(*index, ...)] for index in self.indices(*map(known, inputs)))
+
+
+def span_of(size: int, chosen: slice) -> tuple[int, int, int]:
+    """The start, count and step that a slice takes. `slice.indices` would pin traced sizes."""
+    step = 1 if chosen.step is None else chosen.step
+    low, high = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (
+        default if bound is None else lesser(greater(bound + size if bound < 0 else bound, low), high)
+        for bound, default in zip((chosen.start, chosen.stop), (low, high) if step > 0 else (high, low), strict=True)
+    )
+    return start, greater(-((start - stop) // step), 0), step
 
 
 def require_inside(start: Dim, size: Dim, dim: Dim, axis: int) -> None:
@@ -21,12 +44,12 @@ def require_inside(start: Dim, size: Dim, dim: Dim, axis: int) -> None:
         raise InvalidModelError(f"the range {start} to {start + size} does not fit axis {axis}, of size {dim}")
 
 
-def window(x: Array, axes: Sequence[int], slices: Sequence[slice | int]) -> Array:
-    """Index some axes and keep the others whole. The result is a view even at rank 0."""
-    index: list[slice | int] = [slice(None)] * x.ndim
+def window(x: Fact, axes: Sequence[int], slices: Sequence[slice | int]) -> Index:
+    """Index some axes and keep the others whole."""
+    index: list[slice | int] = [slice(None)] * x.rank
     for axis, chosen in zip(axes, slices, strict=True):
         index[axis] = chosen
-    return x[(*index, ...)]
+    return index
 
 
 @operator()
@@ -51,10 +74,10 @@ class SliceFusion(Slicing):
             shape[axis] = length
         return x.like(shape=tuple(shape))
 
-    def run(self, x: Array, begin: Array, size: Array) -> Array:
-        spans = zip(ints(begin), ints(size), strict=True)
+    def indices(self, x: Fact, begin: Fact, size: Fact) -> list[Index]:
+        spans = zip(begin.dims(), size.dims(), strict=True)
         slices = [slice(start, None if length == -1 else start + length) for start, length in spans]
-        return window(x, self.axes or range(begin.size), slices)
+        return [window(x, self.axes or range(len(slices)), slices)]
 
 
 @operator(v0="Crop")
@@ -70,9 +93,9 @@ class Crop(Slicing):
             require_inside(start, reference.shape[axis], x.shape[axis], axis)
         return x.like(shape=reference.shape)
 
-    def run(self, x: Array, reference: Array) -> Array:
-        spans = zip(self._starts(x.ndim), reference.shape, strict=True)
-        return window(x, range(x.ndim), [slice(start, start + length) for start, length in spans])
+    def indices(self, x: Fact, reference: Fact) -> list[Index]:
+        spans = zip(self._starts(x.rank), reference.shape, strict=True)
+        return [[slice(start, start + length) for start, length in spans]]
 
     def _starts(self, rank: int) -> tuple[int, ...]:
         axis = normalize_axis(self.axis, rank)
@@ -91,8 +114,8 @@ class ReverseV2(Slicing):
         normalize_axes(self.axis, x.rank)
         return x.like()
 
-    def run(self, x: Array, unused: Array | None = None) -> Array:
-        return window(x, self.axis, [slice(None, None, -1)] * len(self.axis))
+    def indices(self, x: Fact, unused: Fact | None = None) -> list[Index]:
+        return [window(x, self.axis, [slice(None, None, -1)] * len(self.axis))]
 
 
 @populates("v0", "Slice", SliceFusion)

@@ -3,12 +3,11 @@
 from itertools import accumulate, pairwise
 
 from dotms._dims import Dim, Shape, ceil_divide, differ, is_negative, is_nonnegative, shape_text, unknown
-from dotms._dtypes import Array
 from dotms._errors import InvalidModelError
 from dotms._facts import Fact, ints
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import normalize_axis, require, with_dim
-from dotms._ops.slicing import Slicing, require_inside, window
+from dotms._ops.slicing import Index, Slicing, require_inside, window
 
 
 @operator()
@@ -34,10 +33,10 @@ class Split(Slicing):
         parts = self._parts(x.shape[axis], None if sizes is None else self._sizes(sizes))
         return tuple(x.like(shape=with_dim(x.shape, axis, part)) for part in parts)
 
-    def run(self, x: Array, sizes: Array | None = None) -> tuple[Array, ...]:
-        parts = self._parts(x.shape[self.axis], None if sizes is None else ints(sizes))
+    def indices(self, x: Fact, sizes: Fact | None = None) -> list[Index]:
+        parts = self._parts(x.shape[self.axis], None if sizes is None else self._sizes(sizes))
         borders = accumulate(parts, initial=0)
-        return tuple(window(x, [self.axis], [slice(start, stop)]) for start, stop in pairwise(borders))
+        return [window(x, [self.axis], [slice(start, stop)]) for start, stop in pairwise(borders)]
 
     def _parts(self, dim: Dim, sizes: Shape | None) -> Shape:
         if sizes is None:
@@ -99,8 +98,8 @@ class SplitWithOverlap(Slicing):
             require_inside(start, stop - start, x.shape[axis], axis)
         return tuple(x.like(shape=with_dim(x.shape, axis, stop - start)) for start, stop in spans)
 
-    def run(self, x: Array) -> tuple[Array, ...]:
-        return tuple(window(x, [self.split_dim], [slice(*span)]) for span in self._spans(x.shape[self.split_dim]))
+    def indices(self, x: Fact) -> list[Index]:
+        return [window(x, [self.split_dim], [slice(*span)]) for span in self._spans(x.shape[self.split_dim])]
 
     def _spans(self, dim: Dim) -> list[tuple[Dim, Dim]]:
         total = sum(self.ratio)
@@ -122,8 +121,8 @@ class Unstack(Slicing):
         require(not differ(dim, self.output_count), f"it makes {dim} outputs, but has {self.output_count}")
         return tuple(x.like(shape=with_dim(x.shape, axis)) for _ in range(self.output_count))
 
-    def run(self, x: Array) -> tuple[Array, ...]:
-        return tuple(window(x, [self.axis], [position]) for position in range(self.output_count))
+    def indices(self, x: Fact) -> list[Index]:
+        return [window(x, [self.axis], [position]) for position in range(self.output_count)]
 
 
 @populates("v0", "Split", Split)

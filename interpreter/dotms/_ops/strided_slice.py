@@ -14,12 +14,11 @@ from dotms._dims import (
     unknown,
     unknown_shape,
 )
-from dotms._dtypes import Array
 from dotms._facts import Fact
-from dotms._ops.movement import known, per_axis, with_fields
+from dotms._ops.movement import per_axis, with_fields
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import normalize_axes, require
-from dotms._ops.slicing import Slicing
+from dotms._ops.slicing import Index, Slicing, span_of
 
 _FAR = 2**31 - 2  # Exporters write "to the end" as a bound at least this far from 0.
 
@@ -33,15 +32,15 @@ class _Range(NamedTuple):
     step: Dim = 1
 
     def as_slice(self) -> slice:
-        longest = max(int(self.size), 1)  # A longer step picks the same, but could overflow the view's stride.
-        return slice(self.begin, self.end, max(-longest, min(int(self.step), longest)))
+        longest = maximum(self.size, 1)  # A longer step picks the same, but could overflow the view's stride.
+        return slice(self.begin, self.end, maximum(-longest, minimum(self.step, longest)))
 
     def length(self) -> Dim:
         size, begin, end, step = self
         if not isinstance(step, int):
             return unknown()
         if isinstance(size, int) and isinstance(begin, int | None) and isinstance(end, int | None):
-            return len(range(size)[begin:end:step])
+            return span_of(size, slice(begin, end, step))[1]
         if step < 0:  # The same elements, counted from the other end.
             begin, end = (None if bound is None else -1 - bound for bound in (begin, end))
             step = -step
@@ -92,10 +91,8 @@ class StridedSlice(Slicing):
         kept = (entry for entry in index if entry is None or isinstance(entry, _Range))
         return x.like(shape=tuple(1 if entry is None else entry.length() for entry in kept))
 
-    def run(self, x: Array, *bounds: Array) -> Array:
-        index = self._index(x.shape, *map(known, bounds))
-        basic = (e.as_slice() if isinstance(e, _Range) else None if e is None else int(e) for e in index)
-        return x[(*basic, ...)]
+    def indices(self, x: Fact, *bounds: Fact) -> list[Index]:
+        return [[entry.as_slice() if isinstance(entry, _Range) else entry for entry in self._index(x.shape, *bounds)]]
 
     def _index(
         self, shape: Shape, begin: Fact, end: Fact, fourth: Fact | None = None, fifth: Fact | None = None

@@ -4,6 +4,7 @@ A segment is the longest stretch of a subgraph whose shapes follow from those at
 a Call, or a node whose shapes depend on data. The next segment is looked up by the shapes of the pivot's results.
 """
 
+import functools
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,6 +25,7 @@ from dotms._values import Closure, Value
 
 if TYPE_CHECKING:
     from dotms._schedule.loops import NativeLoop
+    from dotms._schedule.shortcuts import Shortcuts
 
 _MOST_SEGMENTS = 256
 _ENTRIES_BEFORE_LOOP = 3
@@ -58,10 +60,20 @@ class Planner:
         """The first segment of a subgraph."""
         key = (index, *map(_signature, arguments))
         if (segment := self._segments.get(key)) is None:
-            subgraph = self.graph.subgraphs[index]
-            known = dict(zip(subgraph.inputs, map(_general_fact, arguments), strict=True))
-            segment = self._segments.add(key, self._plan(subgraph, 0, known))
+            segment = self._segments.add(key, self.plan_entry(index, list(map(_general_fact, arguments))))
         return segment
+
+    def plan_entry(self, index: int, facts: Sequence[AnyFact]) -> Segment:
+        subgraph = self.graph.subgraphs[index]
+        return self._plan(subgraph, 0, dict(zip(subgraph.inputs, facts, strict=True)))
+
+    @functools.cached_property
+    def shortcuts(self) -> "Shortcuts | None":
+        if not self.backend.machine or len(self.graph.subgraphs) > 1:
+            return None
+        from dotms._schedule.shortcuts import Shortcuts
+
+        return Shortcuts()
 
     def resume(self, previous: Segment, results: Sequence[Value]) -> Segment:
         """The segment after a pivot that gave these results."""

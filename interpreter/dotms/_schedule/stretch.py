@@ -66,7 +66,7 @@ def _identity(fact: AnyFact) -> Hashable:
 
 
 def _has_value(fact: AnyFact) -> bool:
-    return isinstance(fact, Fact) and fact.value is not None
+    return isinstance(fact, Fact) and fact.has_value
 
 
 def _is_pivot(node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> bool:

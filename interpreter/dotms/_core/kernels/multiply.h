@@ -53,6 +53,6 @@ INLINE void multiply_slice(const Product *m, Range slice) {
 }
 
 OUT_OF_LINE void multiply(const Product *m) {
-  const i64 step = m->block_depth ? m->block_depth : m->depth;
+  const i64 step = m->block_depth && m->rows > MOST_ROWS ? m->block_depth : m->depth;
   for (i64 k = 0; k < m->depth; k += step) multiply_slice(m, (Range){k, lesser(k + step, m->depth)});
 }

@@ -10,6 +10,7 @@ from dotms._native.machine import divide_up, even_piece, round_up
 from dotms._native.registry import lowers
 from dotms._native.views import View
 from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention, SelfAttention
+from dotms._tracing import lesser
 
 _BLOCK_ROWS = 24
 
@@ -47,8 +48,10 @@ def _attention(
     all_heads = math.prod(shape)
     cycles = all_heads * queries * count * (key_size + value_size + 16) / (2 * machine.lanes)
     # Each piece of a head packs its keys again, so cut heads only to give all threads the same load.
-    threads = min(machine.threads, machine.task_count(cycles))
-    pieces = 1 if all_heads >= 4 * threads else threads // math.gcd(threads, all_heads)
+    threads = machine.threads
+    pieces = (
+        1 if all_heads >= 4 * threads else lesser(threads // math.gcd(threads, all_heads), machine.task_count(cycles))
+    )
     task_rows = divide_up(queries, pieces)
     block_rows = even_piece(task_rows, _BLOCK_ROWS)
     padded = round_up(count, machine.lanes)

@@ -10,6 +10,7 @@ from dotms._native.kernels.epilogue import Epilogue
 from dotms._native.machine import ALIGNMENT, Machine, divide_up, even_piece, round_up
 from dotms._native.views import View
 from dotms._ops.window import Axis
+from dotms._tracing import greater, lesser
 
 _BLOCK_WORDS = 48 * 1024  # A block of rows stays in L2 while every panel passes over it.
 _RESIDENT_WORDS = 32 * 1024  # Weights this small stay in cache, so blocks of rows can be short.
@@ -89,7 +90,7 @@ def emit_gemm(
     depth = weights.depth
     task_rows, task_columns = _task_shape(machine, batches, rows, weights)
     is_resident = depth * task_columns <= _RESIDENT_WORDS
-    block_rows = even_piece(task_rows, _SHORT_BLOCK if is_resident else max(_SHORT_BLOCK, _BLOCK_WORDS / depth))
+    block_rows = even_piece(task_rows, _SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth))
     is_float = weights.arithmetic == "FLOATS"
     fields: dict[str, Any] = {}
     if patches:
@@ -107,7 +108,7 @@ def emit_gemm(
         weights_batch=depth * round_up(columns, machine.lanes) if weights.matrices > 1 else 0,
         epilogue_batch=columns if per_batch_epilogue else 0,
         task_rows=task_rows, task_columns=task_columns, block_rows=block_rows,
-        block_depth=even_piece(depth, _DEEPEST_SLICE, 2) if is_float and rows > 8 else 0, **fields,
+        block_depth=even_piece(depth, _DEEPEST_SLICE, 2) if is_float else 0, **fields,
     )  # fmt: skip
     instruction.may_overwrite(epilogue.residual, y)
     return instruction
@@ -126,13 +127,13 @@ def _task_shape(machine: Machine, batches: int, rows: int, weights: Packed) -> t
     """Cut along the longer side, so that what every thread must read whole is the smaller operand."""
     width = weights.vectors * machine.lanes
     panels = divide_up(weights.columns, width)
-    cycles = batches * max(rows, 4) * (weights.depth + 8) * weights.columns / (2 * machine.lanes)
+    cycles = batches * greater(rows, 4) * (weights.depth + 8) * weights.columns / (2 * machine.lanes)
     pieces = divide_up(machine.task_count(cycles), batches)
     if pieces == 1:
         return rows, panels * width
     if 2 * rows >= weights.columns or panels == 1:
-        row_pieces = min(pieces, max(machine.threads, round_up(rows // 48, machine.threads)), divide_up(rows, 4))
-        return divide_up(rows, row_pieces), panels * width
+        row_pieces = lesser(pieces, greater(machine.threads, round_up(rows // 48, machine.threads)))
+        return divide_up(rows, lesser(row_pieces, divide_up(rows, 4))), panels * width
     column_pieces = min(panels, machine.threads)
-    row_pieces = min(machine.threads // math.gcd(column_pieces, machine.threads), divide_up(rows, 4))
+    row_pieces = lesser(machine.threads // math.gcd(column_pieces, machine.threads), divide_up(rows, 4))
     return divide_up(rows, row_pieces), divide_up(panels, column_pieces) * width

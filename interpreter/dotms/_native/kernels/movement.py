@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32, INT32, UINT8, Array
+from dotms._dtypes import FLOAT32, INT32
 from dotms._facts import ints
 from dotms._native.assembler import Assembler
 from dotms._native.registry import lowers
@@ -18,10 +18,7 @@ from dotms._ops.repeating import BroadcastTo, TileFusion
 from dotms._ops.reshape import Reshaping
 from dotms._ops.resize import Resize
 from dotms._ops.slicing import Slicing
-from dotms._ops.splitting import Split
 from dotms._ops.transpose import Transpose, permutation
-
-_NOWHERE = np.zeros(1, UINT8)
 
 
 @lowers(Reshaping)
@@ -39,30 +36,9 @@ def _broadcast(asm: Assembler, op: Operator, x: View, *_: View) -> View:
     return x.broadcast(asm.output_shapes[0])
 
 
-@lowers(Split)
-def _split(asm: Assembler, op: Split, x: View, *_: View) -> list[View]:
-    sizes = [shape[op.axis] for shape in asm.output_shapes]
-    return [x.sliced(op.axis, end - size, size) for size, end in zip(sizes, np.cumsum(sizes).tolist(), strict=True)]
-
-
 @lowers(Slicing)
-def _slice(asm: Assembler, op: Operator, x: View, *others: View) -> list[View] | None:
-    """Run the NumPy kernel on an array with these strides and no memory, which it only indexes."""
-    if not all(other.is_constant for other in others[: len(op.value_inputs)]):
-        return None
-    stand_in = _stand_in(x)
-    result = op.run(stand_in, *(other.value if other.is_constant else _stand_in(other) for other in others))
-    parts = result if isinstance(result, tuple) else (result,)
-    return [x.strided(part.shape, part.strides, _address(part) - _address(stand_in)) for part in parts]
-
-
-def _stand_in(view: View) -> Array:
-    return np.lib.stride_tricks.as_strided(_NOWHERE, view.shape, view.strides, writeable=False)
-
-
-def _address(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+def _slice(asm: Assembler, op: Slicing, x: View, *_: View) -> list[View]:
+    return list(map(x.indexed, op.indices(*asm.input_facts)))
 
 
 @lowers(Concat, Stack)
@@ -155,7 +131,7 @@ def _resize(asm: Assembler, op: Resize, x: View, *_: View) -> View:
     y = asm.new(FLOAT32, asm.output_shapes[0])
     asm.machine.check_memory(op.table_bytes(max(y.shape[1:3])), "it needs")
     (row_indices, row_weights), (column_indices, column_weights) = (
-        map(View.of, op.taps(x.shape[axis], y.shape[axis])) for axis in (1, 2)
+        map(View.of, op.taps(int(x.shape[axis]), int(y.shape[axis]))) for axis in (1, 2)
     )
     asm.emit(
         "Resize", y.shape[0] * y.shape[1], scratch=4 * x.shape[2] * x.shape[3], x=asm.dense(x), y=y,

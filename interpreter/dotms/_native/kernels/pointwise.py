@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from dotms._dtypes import BOOL, FLOAT32, INT8, INT32, UINT8, DType, dtype_of
 from dotms._native.assembler import Assembler
 from dotms._native.kernels.epilogue import PLAIN, Epilogue, epilogue_of
+from dotms._native.machine import divide_up
 from dotms._native.registry import lowers
 from dotms._native.views import Sizes, View, collapse
 from dotms._ops import arithmetic, comparison, unary
@@ -18,7 +20,9 @@ from dotms._ops.cast import Cast
 from dotms._ops.masking import Where
 from dotms._ops.normalization import ScaleFusion
 from dotms._ops.pointwise import Binary, Unary
+from dotms._ops.rules import broadcast
 from dotms._ops.select import Select
+from dotms._tracing import lesser
 
 _RANK = 6
 _SHORT_RUN = 256  # The kernel's cost per run shows below this many elements.
@@ -59,9 +63,7 @@ _OPERATIONS: dict[type[Operator], tuple[str, Sequence[DType], bool]] = {
 def emit_pointwise(
     asm: Assembler, operation: str, inputs: Sequence[View], dtype: DType, epilogue: Epilogue = PLAIN
 ) -> View:
-    shape = inputs[0].shape
-    if any(view.shape != shape for view in inputs):
-        shape = np.broadcast_shapes(*(view.shape for view in inputs))
+    shape = cast("Sizes", broadcast(*(view.shape for view in inputs)))
     y = asm.new(dtype, shape)
     views, sizes, strides = _arrange(asm, inputs, shape)
     tasks, task_size = asm.machine.split(y.size, (2 if epilogue.function == "IDENTITY" else 8) / asm.machine.lanes, 64)
@@ -87,18 +89,19 @@ def _arrange(asm: Assembler, inputs: Sequence[View], shape: Sizes) -> tuple[list
     if any(steps[-1] not in (0, 1) for steps in strides):
         pairs = zip(inputs, strides, strict=True)
         return _arrange(asm, [view if steps[-1] in (0, 1) else asm.dense(view) for view, steps in pairs], shape)
-    if len(sizes) > 1 and sizes[-1] < _SHORT_RUN and all(s[-2:] in ([0, 1], [sizes[-1], 1]) for s in strides):
-        # Per-channel operands: repeat them, so that one run covers several pixels.
-        repeats = max(
-            count for count in range(1, min(2 * _SHORT_RUN // sizes[-1], sizes[-2]) + 1) if sizes[-2] % count == 0
-        )
-        if repeats > 1 and math.prod(sizes) > 16 * _SHORT_RUN:
+    is_per_channel = len(sizes) > 1 and all(steps[-2:] in ([0, 1], [sizes[-1], 1]) for steps in strides)
+    if is_per_channel and sizes[-1] < _SHORT_RUN and math.prod(sizes) > 16 * _SHORT_RUN:
+        # Repeat per-channel operands, so that one run covers several pixels. Only the very last run may be cut short.
+        repeats = lesser(2 * _SHORT_RUN // sizes[-1], sizes[-2])
+        if len(sizes) > 2:
+            repeats = max(count for count in range(1, repeats + 1) if sizes[-2] % count == 0)
+        if repeats > 1:
             for i, steps in enumerate(strides):
                 if steps[-2] == 0:
                     views[i] = asm.copied(views[i].strided((*sizes[:-2], repeats, sizes[-1]), tuple(steps)))
                     steps[:-2] = views[i].strides[:-2]
                 steps[-2] *= repeats
-            sizes[-2:] = [sizes[-2] // repeats, sizes[-1] * repeats]
+            sizes[-2:] = [divide_up(sizes[-2], repeats), sizes[-1] * repeats]
     return views, sizes, strides
 
 
