@@ -34,7 +34,7 @@ class Runner:
         self.graph, self._backend, self._constants = graph, backend, constants
         self._versions = BoundedCache[Hashable, Planner](_MOST_VERSIONS)
         self._version_keys = BoundedCache[_Shapes, Hashable](_MOST_SHAPES)
-        self._shortcuts = BoundedCache[_Shapes, "Shortcut"](_MOST_SHAPES)
+        self._shortcuts: BoundedCache[_Shapes, Shortcut] = BoundedCache(_MOST_SHAPES)
 
     def run(self, arrays: Sequence[Array], state: RunState) -> list[Array]:
         """Fresh arrays for the graph's outputs."""

@@ -32,6 +32,7 @@ static void gemm_block(const Gemm *s, const char *x, const word *weights, const 
     m.residual = residual ? residual + offset : NULL;
     find_rows(s, x, (Range){row, row + m.rows}, scratch, &m);
     m.columns = columns;
+    m.next_floats = s->gathers || s->arithmetic != FLOATS ? 0 : lesser(s->block_rows, rows.end - row - m.rows) * s->x_stride;
     if (s->weight_sum && isfinite(*s->weight_sum)) m.columns.begin = multiply_sparse(&m, scratch + s->sparse_offset);
     if (m.columns.begin < m.columns.end) multiply(&m);
   }

@@ -36,7 +36,14 @@ INLINE vec exponential(vec x) {
   return exp2_fraction(rest * LOG2_E) * (vec)((uvec)half << 23) * (vec)((uvec)(other + ROUNDER) << 23);
 }
 
-INLINE vec sigmoid(vec x) { return 1 / (1 + exp2_bounded(minimum(splat(127), maximum(splat(-127), x * -LOG2_E)))); }
+// 2^f is (even + odd) / (even - odd) by Pade, within 1e-8, and shares the division that is due anyway.
+// Here and in GELU, a ratio beats one long polynomial: the processor can overlap only so many waiting operations.
+INLINE vec sigmoid(vec x) {
+  x = minimum(splat(127 / LOG2_E), maximum(splat(-127 / LOG2_E), x));
+  const vec rounded = ROUNDER - x * LOG2_E, f = (ROUNDER - rounded) - x * LOG2_E, square = f * f;
+  const vec even = 1 + square * 0.0480453014f, odd = f * (0.34657359f + square * 0.00277520543f), below = even - odd;
+  return below / (below + (even + odd) * (vec)((uvec)rounded << 23));
+}
 
 INLINE vec hyperbolic_tangent(vec x) {
   vec size = absolute(x), square = x * x, e = exp_nonpositive(-2 * size);
@@ -50,9 +57,12 @@ INLINE vec normal_tail(vec x) {
                                  -0.0527529493f, -0.459136248f, -1.15111172f, -1));
 }
 
+// The ratio is the square root of the normal tail; absolute error 2e-7.
 INLINE vec gelu(vec x) {
-  vec size = minimum(splat(6), absolute(x));
-  return maximum(splat(0), x) - size * normal_tail(size);
+  const vec size = minimum(splat(6), absolute(x));
+  const vec root = POLYNOMIAL(size, 0.000474411245f, -0.0118080219f, 0.109732113f, -0.453692717f, 0.707106781f) /
+                   POLYNOMIAL(size, 0.00029994535f, 0.00363607897f, -0.0160349342f, 0.138033864f, -0.242683654f, 1);
+  return maximum(splat(0), x) - size * root * root;
 }
 
 INLINE vec error_function(vec x) {

@@ -11,6 +11,7 @@ typedef struct {
   const Epilogue *epilogue;
   i64 a_stride, y_stride, residual_stride, rows, depth, block_depth, vectors;
   Range columns;
+  i64 next_floats;  // Of the rows that follow these in A, and come next.
   enum Arithmetic arithmetic;
 } Product;
 
@@ -31,14 +32,18 @@ INLINE void multiply_slice(const Product *m, Range slice) {
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
              .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiling.taller + tiling.others))};
+  if (m->next_floats && is_last) {
+    const i64 tiles = (tiling.taller + tiling.others) * divide_up(m->columns.end - m->columns.begin, width);
+    p.next_rows = m->a + m->rows * m->a_stride, p.next_step = round_up(divide_up(m->next_floats, tiles), 16);
+  }
   for (i64 column = m->columns.begin, activated = column; column < m->columns.end; column += width) {
     p.columns = lesser(width, m->columns.end - column);
     const i64 vectors = divide_up(p.columns, LANES);
     if (vectors != m->vectors) tiling = tiling_of(m->rows, vectors);
     p.b = m->b + column * m->depth + slice.begin * vectors * LANES;
-    p.ahead = (const char *)(is_last || column + width < m->columns.end
+    p.ahead = (const char *)((is_last && !m->next_floats) || column + width < m->columns.end
                                  ? p.b + vectors * LANES * m->depth
-                                 : m->b + m->columns.begin * m->depth + slice.end * width);
+                                 : m->b + m->columns.begin * m->depth + (is_last ? 0 : slice.end * width));
     p.y = m->y + column * (is_int8 ? 1 : 4);
     p.bias = e->bias ? e->bias + column : NULL;
     p.scales = e->scales ? e->scales + column : NULL;

@@ -18,6 +18,8 @@ typedef struct {
   float zero_point, low, high;
   const char *ahead;  // The next panel, fetched a little at a time while this one is in use.
   i64 ahead_step;
+  const float *next_rows;  // Of A, fetched likewise: `next_step` floats for each tile.
+  i64 next_step;
 } Panel;
 
 INLINE vec multiply_add(vec sum, const word *a, vec b, int rows, enum Arithmetic arithmetic) {
@@ -93,6 +95,16 @@ INLINE i64 accumulate_parts(vec *sums, const word *const *a, const word *b, i64 
   return parts * length;
 }
 
+// In a large tensor, the ending would wait for its lines, and the next block's first tiles for their rows.
+INLINE void prefetch_for(Panel *p, i64 row, int rows, int width) {
+  UNROLLED for (int r = 0; r < rows; r++) {
+    if (p->residual) prefetch(p->residual + (row + r) * p->residual_stride, width);
+    else prefetch((const float *)p->y + (row + r) * p->y_stride, width);
+  }
+  for (i64 i = 0; i < p->next_step; i += 16) prefetch(p->next_rows + i, 1);
+  p->next_rows += p->next_step;
+}
+
 INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
   const int size = rows * vectors, width = vectors * LANES, streams = AHEAD_STREAMS(vectors);
   const bool is_whole = p->columns == width;
@@ -106,6 +118,7 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       vec start = is_whole && p->bias ? load(p->bias + v * LANES) : (vec){0};
       UNROLLED for (int r = 0; r < rows; r++) sums[r * vectors + v] = start;
     }
+    if (arithmetic == FLOATS && depth >= 64) prefetch_for(p, row, rows, width);
     i64 k = 0;
     if (arithmetic == FLOATS && size <= 4) {
       k = accumulate_parts(sums, a, b, depth, rows, vectors);
