@@ -20,24 +20,36 @@ INLINE float mask_row(float *scores, const float *mask, i64 keys, float scale) {
 
 // Turn a row of scores into weights that are not yet normalised, and return their sum.
 INLINE float weigh_row(float *scores, i64 keys, float largest, float scale) {
-  const float factor = scale * LOG2_E;
+  const float factor = scale * LOG2_E, lowest = -127 / factor;
   vec total = {0};
   EACH_VECTOR(i, n, keys, {
-    const vec weight = first_lanes(exp2_bounded(maximum(splat(-127), (load(scores + i) - largest) * factor)), n, 0);
+    const vec weight = first_lanes(exp2_of_product(maximum(splat(lowest), load(scores + i) - largest), factor), n, 0);
     store(scores + i, weight), total += weight;
   });
   return lane_sum(total);
 }
 
-// All maxima come first, so that no row waits for its own.
-static void weigh(const Attention *s, float *scores, i64 pitch, const float *mask, i64 rows, float *totals) {
+INLINE void prefetch_row(const Heads *heads, i64 batch, i64 head, i64 row, i64 size) {
+  for (i64 i = 0; i < size; i += 16) prefetch(head_of(heads, batch, head) + row * heads->row_stride + i, 1);
+}
+
+// All maxima come first, so that no row waits for its own. Meanwhile the same rows of the next head are fetched:
+// they are short and far apart, which the processor does not foresee.
+static void weigh(const Attention *s, float *scores, i64 pitch, const float *mask, Range block, i64 next,
+                  float *totals) {
+  const i64 rows = block.end - block.begin, batch = next / s->heads, head = next % s->heads;
   const i64 keys = s->keys, mask_stride = s->mask.row_stride;
   const float scale = s->scale;
   for (i64 r = 0; r < rows; r++) {
     totals[r] = mask ? mask_row(scores + r * pitch, mask + r * mask_stride, keys, scale)
                      : row_maximum(scores + r * pitch, keys);
   }
-  for (i64 r = 0; r < rows; r++) totals[r] = weigh_row(scores + r * pitch, keys, totals[r], mask ? 1 : scale);
+  for (i64 r = 0; r < rows; r++) {
+    const i64 row = block.begin + r;
+    prefetch_row(&s->q, batch, head, row, s->key_size), prefetch_row(&s->y, batch, head, row, s->value_size);
+    prefetch_row(&s->k, batch, head, row, s->key_size), prefetch_row(&s->v, batch, head, row, s->value_size);
+    totals[r] = weigh_row(scores + r * pitch, keys, totals[r], mask ? 1 : scale);
+  }
 }
 
 // Scratch holds the packed keys, the packed values, a block of scores and their sums. The scale is positive.
@@ -57,8 +69,8 @@ static void attention(const Attention *s, Task task) {
     multiply(&(Product){.a = head_of(&s->q, batch, head) + row * s->q.row_stride, .a_stride = s->q.row_stride,
                         .b = keys, .y = (char *)scores, .y_stride = pitch, .epilogue = &NO_EPILOGUE, .rows = rows,
                         .depth = s->key_size, .vectors = USUAL_VECTORS, .columns = {0, padded_keys}});
-    weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL, rows,
-          totals);
+    weigh(s, scores, pitch, s->mask.data ? head_of(&s->mask, batch, head) + row * s->mask.row_stride : NULL,
+          (Range){row, row + rows}, batch * s->heads + head + 1, totals);
     multiply(&(Product){.a = scores, .a_stride = pitch, .b = values, .y = (char *)y, .y_stride = s->y.row_stride,
                         .epilogue = &NO_EPILOGUE, .rows = rows, .depth = s->keys, .vectors = USUAL_VECTORS,
                         .columns = {0, s->value_size}});

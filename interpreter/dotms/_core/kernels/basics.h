@@ -52,6 +52,14 @@ INLINE void store(void *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE vec load_some(const float *p, i64 n) { return n >= LANES ? load(p) : load_part(p, n); }
 INLINE void store_some(float *p, vec v, i64 n) { n >= LANES ? store(p, v) : store_part(p, v, n); }
 
+#ifndef HAS_TWOS
+INLINE void narrow_two(char *p, ivec a, ivec b) { narrow(p, a), narrow(p + LANES, b); }
+
+INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
+  UNROLLED for (int v = 0; v < 2; v++) sums[v] = dot_pairs(sums[v], a, b[v]);
+}
+#endif
+
 // Ask for some floats to be brought to L2.
 INLINE void prefetch(const float *p, int count) {
   UNROLLED for (int i = 0; i < count; i += 16) __builtin_prefetch(p + i, 0, 2);

@@ -25,6 +25,7 @@ static void gemm_block(const Gemm *s, const char *x, const word *weights, const 
                        Range columns, char *y, const float *residual, char *scratch) {
   Product m = {.b = weights, .epilogue = epilogue, .y_stride = s->y_stride, .residual_stride = s->y_stride,
                .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .arithmetic = s->arithmetic};
+  const bool is_contiguous = s->arithmetic == FLOATS && !s->gathers && s->x_stride == s->depth;
   for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
     const i64 offset = (row - rows.begin) * s->y_stride;
     m.rows = lesser(s->block_rows, rows.end - row);
@@ -32,7 +33,7 @@ static void gemm_block(const Gemm *s, const char *x, const word *weights, const 
     m.residual = residual ? residual + offset : NULL;
     find_rows(s, x, (Range){row, row + m.rows}, scratch, &m);
     m.columns = columns;
-    m.next_floats = s->gathers || s->arithmetic != FLOATS ? 0 : lesser(s->block_rows, rows.end - row - m.rows) * s->x_stride;
+    m.next_rows = is_contiguous ? lesser(s->block_rows, rows.end - row - m.rows) : 0;
     if (s->weight_sum && isfinite(*s->weight_sum)) m.columns.begin = multiply_sparse(&m, scratch + s->sparse_offset);
     if (m.columns.begin < m.columns.end) multiply(&m);
   }

@@ -26,6 +26,11 @@ INLINE vec exp2_bounded(vec x) {
   return exp2_fraction(x - (rounded - ROUNDER)) * (vec)((uvec)rounded << 23);
 }
 
+INLINE vec exp2_of_product(vec x, float factor) {
+  vec rounded = x * factor + ROUNDER;
+  return exp2_fraction(x * factor - (rounded - ROUNDER)) * (vec)((uvec)rounded << 23);
+}
+
 INLINE vec exp_nonpositive(vec x) { return exp2_bounded(maximum(splat(-127), x * LOG2_E)); }
 
 // Over the whole range. The power of two is applied in two halves, so that neither overflows early.

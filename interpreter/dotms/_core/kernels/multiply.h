@@ -11,7 +11,7 @@ typedef struct {
   const Epilogue *epilogue;
   i64 a_stride, y_stride, residual_stride, rows, depth, block_depth, vectors;
   Range columns;
-  i64 next_floats;  // Of the rows that follow these in A, and come next.
+  i64 next_rows;  // How many follow these in A, and are the next to meet the same columns.
   enum Arithmetic arithmetic;
 } Product;
 
@@ -28,22 +28,24 @@ INLINE void multiply_slice(const Product *m, Range slice) {
   const Epilogue *e = is_last ? m->epilogue : &NO_EPILOGUE;
   const i64 width = m->vectors * LANES;
   Tiling tiling = tiling_of(m->rows, m->vectors);
+  const int tiles = tiling.taller + tiling.others;
   Panel p = {.a = m->a + slice.begin, .a_stride = m->a_stride, .y_stride = m->y_stride,
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
-             .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiling.taller + tiling.others))};
-  if (m->next_floats && is_last) {
-    const i64 tiles = (tiling.taller + tiling.others) * divide_up(m->columns.end - m->columns.begin, width);
-    p.next_rows = m->a + m->rows * m->a_stride, p.next_step = round_up(divide_up(m->next_floats, tiles), 16);
+             .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiles))};
+  if (m->next_rows && is_last) {
+    const i64 panels = divide_up(m->columns.end - m->columns.begin, width);
+    p.next_a = m->a + m->rows * m->a_stride;
+    p.next_step = round_up(divide_up(m->next_rows * m->a_stride, tiles * panels), 16);
   }
   for (i64 column = m->columns.begin, activated = column; column < m->columns.end; column += width) {
     p.columns = lesser(width, m->columns.end - column);
     const i64 vectors = divide_up(p.columns, LANES);
     if (vectors != m->vectors) tiling = tiling_of(m->rows, vectors);
     p.b = m->b + column * m->depth + slice.begin * vectors * LANES;
-    p.ahead = (const char *)((is_last && !m->next_floats) || column + width < m->columns.end
-                                 ? p.b + vectors * LANES * m->depth
-                                 : m->b + m->columns.begin * m->depth + (is_last ? 0 : slice.end * width));
+    const bool starts_over = column + width >= m->columns.end && (!is_last || m->next_rows);
+    p.ahead = (const char *)(starts_over ? m->b + m->columns.begin * m->depth + (is_last ? 0 : slice.end * width)
+                                         : p.b + vectors * LANES * m->depth);
     p.y = m->y + column * (is_int8 ? 1 : 4);
     p.bias = e->bias ? e->bias + column : NULL;
     p.scales = e->scales ? e->scales + column : NULL;

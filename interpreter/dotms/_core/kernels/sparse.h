@@ -45,13 +45,13 @@ static bool find_zeros(const Product *m, Mask *masks) {
 
 INLINE void accumulate_sparse(vec *sums, const float *const *a, const float *const *b, Mask mask, int vectors) {
   for (; mask; mask &= mask - 1) {
-    const i64 k = __builtin_ctzll(mask);
-    i64 offset = k * SPARSE_WIDTH;
+    const unsigned k = __builtin_ctzll(mask);
+    size_t offset = k * (unsigned)(SPARSE_WIDTH * sizeof(float));
     __asm__("" : "+r"(offset));  // One index for all panels, rather than an addition for each.
     vec x[SPARSE_ROWS];
     UNROLLED for (int r = 0; r < SPARSE_ROWS; r++) x[r] = splat(a[r][k]);
     UNROLLED for (int v = 0; v < vectors; v++) {
-      vec weight = load(b[v / USUAL_VECTORS] + v % USUAL_VECTORS * LANES + offset);
+      vec weight = load((const char *)(b[v / USUAL_VECTORS] + v % USUAL_VECTORS * LANES) + offset);
       IN_REGISTER(weight);
       UNROLLED for (int r = 0; r < SPARSE_ROWS; r++) sums[r * vectors + v] += x[r] * weight;
     }

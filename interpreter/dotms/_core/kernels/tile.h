@@ -5,7 +5,8 @@
 #include "epilogue.h"
 
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
-#define AHEAD_STREAMS(vectors) ((vectors) * LANES > 32 ? 4 : 2)
+#define AHEAD_STREAMS(vectors) ((vectors) * LANES > 32 ? 4 : 2)  // The next panel is fetched in this many parts.
+#define SHALLOWEST_PREFETCHING 64  // A shallower tile has no time to spare.
 #define MOST_ROWS 8  // More would run out of general registers.
 #define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
 
@@ -18,16 +19,20 @@ typedef struct {
   float zero_point, low, high;
   const char *ahead;  // The next panel, fetched a little at a time while this one is in use.
   i64 ahead_step;
-  const float *next_rows;  // Of A, fetched likewise: `next_step` floats for each tile.
+  const float *next_a;  // The next block of rows, likewise: `next_step` floats with each tile.
   i64 next_step;
 } Panel;
 
-INLINE vec multiply_add(vec sum, const word *a, vec b, int rows, enum Arithmetic arithmetic) {
-  if (arithmetic == FLOATS) return rows > 1 ? add_product(sum, splat(*a), b) : sum + splat(*a) * b;
+// One word of A times one row of the panel. A tile's only row may take its weights straight from memory.
+INLINE void multiply_add(vec *sums, const word *a, const vec *b, int rows, int vectors, enum Arithmetic arithmetic) {
   uint32_t bits;
   memcpy(&bits, a, sizeof bits);
-  uvec repeated = bits + (uvec){0};
-  return (vec)(arithmetic == PAIRS ? dot_pairs((uvec)sum, repeated, (uvec)b) : dot_quads((uvec)sum, repeated, (uvec)b));
+  const vec x = arithmetic == FLOATS ? splat(*a) : (vec)(bits + (uvec){0});
+  if (arithmetic == PAIRS && vectors == 2) return dot_pairs_two(sums, x, b);
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    if (arithmetic == FLOATS) sums[v] = rows > 1 ? add_product(sums[v], x, b[v]) : sums[v] + x * b[v];
+    else sums[v] = arithmetic == PAIRS ? dot_pairs(sums[v], x, b[v]) : dot_quads(sums[v], x, b[v]);
+  }
 }
 
 INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, int rows, int vectors,
@@ -35,9 +40,7 @@ INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, in
   vec weights[MOST_VECTORS];
   UNROLLED for (int v = 0; v < vectors; v++) weights[v] = load(b + (k * vectors + v) * LANES);
   UNROLLED for (int r = 0; r < rows; r++) {
-    UNROLLED for (int v = 0; v < vectors; v++) {
-      sums[r * vectors + v] = multiply_add(sums[r * vectors + v], a[r] + k, weights[v], rows, arithmetic);
-    }
+    multiply_add(sums + r * vectors, a[r] + k, weights, rows, vectors, arithmetic);
   }
 }
 
@@ -74,8 +77,10 @@ INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vecto
   char *y = p->y + row * row_bytes;
   UNROLLED for (int r = 0; r < rows; r++, y += row_bytes) {
     UNROLLED for (int v = 0; v < vectors; v++) {
-      if (is_int8) narrow(y + v * LANES, nearest(sums[r * vectors + v]));
-      else store((float *)y + v * LANES, sums[r * vectors + v]);
+      const vec *sum = &sums[r * vectors + v];
+      if (!is_int8) store((float *)y + v * LANES, *sum);
+      else if (v % 2) narrow_two(y + (v - 1) * LANES, nearest(sum[-1]), nearest(*sum));
+      else if (v + 1 == vectors) narrow(y + v * LANES, nearest(*sum));
     }
   }
 }
@@ -101,8 +106,8 @@ INLINE void prefetch_for(Panel *p, i64 row, int rows, int width) {
     if (p->residual) prefetch(p->residual + (row + r) * p->residual_stride, width);
     else prefetch((const float *)p->y + (row + r) * p->y_stride, width);
   }
-  for (i64 i = 0; i < p->next_step; i += 16) prefetch(p->next_rows + i, 1);
-  p->next_rows += p->next_step;
+  for (i64 i = 0; i < p->next_step; i += 16) prefetch(p->next_a + i, 1);
+  p->next_a += p->next_step;
 }
 
 INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
@@ -118,7 +123,7 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       vec start = is_whole && p->bias ? load(p->bias + v * LANES) : (vec){0};
       UNROLLED for (int r = 0; r < rows; r++) sums[r * vectors + v] = start;
     }
-    if (arithmetic == FLOATS && depth >= 64) prefetch_for(p, row, rows, width);
+    if (arithmetic == FLOATS && depth >= SHALLOWEST_PREFETCHING) prefetch_for(p, row, rows, width);
     i64 k = 0;
     if (arithmetic == FLOATS && size <= 4) {
       k = accumulate_parts(sums, a, b, depth, rows, vectors);

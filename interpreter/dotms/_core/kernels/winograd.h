@@ -79,11 +79,13 @@ INLINE Corner corner_of(const Winograd *s, i64 tile, int unit) {
   return (Corner){tile / across / down, tile / across % down * unit, tile % across * unit};
 }
 
-INLINE void input_vector(const float *const *pixels, float *to, i64 plane, i64 c, i64 n, int unit) {
+// Both transforms read too many lines at once for the processor to foresee, so they fetch what a later tile needs.
+INLINE void input_vector(const float *const *pixels, i64 ahead, float *to, i64 plane, i64 c, i64 n, int unit) {
   const int side = unit + 2;
   vec rows[6][6], line[6], out[6];
   UNROLLED for (int y = 0; y < side; y++) {
     UNROLLED for (int x = 0; x < side; x++) line[x] = load_some(pixels[y * side + x] + c, n);
+    if (c % 16 == 0) UNROLLED for (int x = 2; x < side; x++) __builtin_prefetch(pixels[y * side + x] + c + ahead);
     transform_input(line, rows[y], unit);
   }
   UNROLLED for (int x = 0; x < side; x++) {
@@ -106,7 +108,7 @@ INLINE void input_tile(const Winograd *s, Corner corner, float *to, i64 plane, i
       pixels[y * side + x] = is_inside ? s->x + row + x * s->channels : s->padding;
     }
   }
-  EACH_VECTOR(c, n, s->channels, input_vector(pixels, to, plane, c, n, unit));
+  EACH_VECTOR(c, n, s->channels, input_vector(pixels, unit * s->channels, to, plane, c, n, unit));
 }
 
 INLINE void output_vector(const Winograd *s, const float *from, i64 plane, i64 offset, i64 height, i64 width, i64 c,
@@ -119,6 +121,7 @@ INLINE void output_vector(const Winograd *s, const float *from, i64 plane, i64 o
   vec columns[6][4], line[6], out[4];
   UNROLLED for (int x = 0; x < side; x++) {
     UNROLLED for (int y = 0; y < side; y++) line[y] = load(from + (y * side + x) * plane);
+    if (c % 16 == 0) UNROLLED for (int y = 0; y < side; y++) __builtin_prefetch(from + (y * side + x) * plane + 16);
     transform_output(line, columns[x], unit);
   }
   UNROLLED for (int y = 0; y < unit; y++) {
@@ -159,12 +162,13 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
   for (i64 t = 0; t < count; t++)
     input_tile(s, corner_of(s, tiles.begin + t, unit), inputs + t * in_pitch, in_plane, unit);
+  // Whole vectors: the padding columns have zero weights.
+  Product m = {.a = inputs, .a_stride = in_pitch, .b = s->weights + columns.begin * s->channels, .y = (char *)products,
+               .y_stride = out_pitch, .rows = count, .depth = s->channels, .epilogue = &NO_EPILOGUE,
+               .vectors = s->vectors, .columns = {0, round_up(columns.end - columns.begin, LANES)}};
   for (i64 point = 0; point < points; point++) {
-    // Whole vectors: the padding columns have zero weights.
-    multiply(&(Product){.a = inputs + point * in_plane, .a_stride = in_pitch, .rows = count, .depth = s->channels,
-                        .b = s->weights + point * packed_size(s->channels, s->columns) + columns.begin * s->channels,
-                        .y = (char *)(products + point * out_plane), .y_stride = out_pitch, .epilogue = &NO_EPILOGUE,
-                        .vectors = s->vectors, .columns = {0, round_up(columns.end - columns.begin, LANES)}});
+    multiply(&m);
+    m.a += in_plane, m.b += packed_size(s->channels, s->columns), m.y += out_plane * sizeof(float);
   }
   for (i64 t = 0; t < count; t++) {
     output_tile(s, corner_of(s, tiles.begin + t, unit), products + t * out_pitch, out_plane, columns, unit);

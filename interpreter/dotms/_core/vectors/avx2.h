@@ -1,6 +1,7 @@
 #define LANES 8
 #define MOST_VECTORS 3
 #define ACCUMULATORS 12
+#define HAS_TWOS 1
 #define IN_REGISTER(x) __asm__("" : "+x"(x))
 #include "types.h"
 
@@ -17,6 +18,12 @@ INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_e
 INLINE void narrow(char *p, ivec v) {
   __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
   _mm_storel_epi64((__m128i_u *)p, _mm_packs_epi16(halves, halves));
+}
+
+INLINE void narrow_two(char *p, ivec a, ivec b) {
+  __m256i halves = _mm256_permute4x64_epi64(_mm256_packs_epi32((__m256i)a, (__m256i)b), 0xd8);
+  __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+  _mm_storeu_si128((__m128i_u *)p, bytes);
 }
 
 INLINE vec load_part(const float *p, i64 n) {
@@ -39,17 +46,24 @@ INLINE vec add_product(vec sum, vec a, vec b) {
 
 // Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way
 // VNNI needs no build of its own.
-INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) {
-  uvec products;
+INLINE vec dot_pairs(vec sum, vec a, vec b) {
+  vec products;
   __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
   return sum;
 }
 
-INLINE uvec dot_quads(uvec sum, uvec a, uvec b) {
+INLINE vec dot_quads(vec sum, vec a, vec b) {
 #if HAS_QUADS
   __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #endif
   return sum;
+}
+
+// With both multiplications first, the additions take fewer of their turns.
+INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
+  vec first;
+  __asm__("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+          : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a) : "x"(b[0]), "x"(b[1]));
 }
 
 INLINE void widen_halves(int16_t *to, const char *p) {

@@ -18,13 +18,13 @@ INLINE void store_part(float *p, vec v, i64 n) { _mm512_mask_storeu_ps(p, (__mma
 
 // Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way
 // VNNI needs no build of its own.
-INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) {
-  uvec products;
+INLINE vec dot_pairs(vec sum, vec a, vec b) {
+  vec products;
   __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   return sum;
 }
 
-INLINE uvec dot_quads(uvec sum, uvec a, uvec b) {
+INLINE vec dot_quads(vec sum, vec a, vec b) {
   __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 }

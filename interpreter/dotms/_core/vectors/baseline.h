@@ -19,7 +19,7 @@ INLINE vec minimum(vec a, vec b) { return _mm_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm_cvtps_epi32(x); }
 INLINE unsigned lane_bits(ivec mask) { return _mm_movemask_ps((__m128)mask); }
-INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) { return sum + (uvec)_mm_madd_epi16((__m128i)a, (__m128i)b); }
+INLINE vec dot_pairs(vec sum, vec a, vec b) { return (vec)((uvec)sum + (uvec)_mm_madd_epi16((__m128i)a, (__m128i)b)); }
 
 INLINE void narrow(char *p, ivec v) {
   __m128i halves = _mm_packs_epi32((__m128i)v, (__m128i)v);
@@ -36,8 +36,9 @@ INLINE ivec nearest(vec x) {
   return __builtin_convertvector(((vec){rintf(x[0]), rintf(x[1]), rintf(x[2]), rintf(x[3])}), ivec);
 }
 
-INLINE uvec dot_pairs(uvec sum, uvec a, uvec b) {
-  return sum + (uvec)(((ivec)(a << 16) >> 16) * ((ivec)(b << 16) >> 16)) + (uvec)(((ivec)a >> 16) * ((ivec)b >> 16));
+INLINE vec dot_pairs(vec sum, vec a, vec b) {
+  const ivec low_a = (ivec)((uvec)a << 16) >> 16, low_b = (ivec)((uvec)b << 16) >> 16;
+  return (vec)((uvec)sum + (uvec)(low_a * low_b) + (uvec)(((ivec)a >> 16) * ((ivec)b >> 16)));
 }
 
 INLINE void narrow(char *p, ivec v) {
@@ -59,7 +60,7 @@ INLINE void store_part(float *p, vec v, i64 n) {
   if (n > 2) p[2] = v[2];
 }
 
-INLINE uvec dot_quads(uvec sum, uvec a, uvec b) { __builtin_trap(); }
+INLINE vec dot_quads(vec sum, vec a, vec b) { __builtin_trap(); }
 
 INLINE void widen_halves(int16_t *to, const char *p) {
   for (int i = 0; i < 2 * LANES; i++) to[i] = (int8_t)p[i];

@@ -5,7 +5,9 @@
 //   widen, narrow           between LANES int8 in memory and int32 lanes; narrowing saturates
 //   lane_bits               one bit for each lane of a comparison
 //   widen_halves            2 * LANES int8 to int16, in memory
-//   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8
+//   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8;
+//                           typed as floats, since casts around them make the compiler copy and spill sums
+//   HAS_TWOS                if it has its own narrow_two and dot_pairs_two (see basics.h)
 //   IN_REGISTER             keeps the compiler from loading a value again for each use
 #pragma once
 

@@ -94,9 +94,11 @@ def _prepare(
     # The kernels multiply raw inputs (plus 128, for quads), so the bias takes the zero point out.
     bias = bias - (source.zero_point + 128 * uses_quads) * rows.sum(1)
     low, high = limits(activation, target)
+    # Narrowing saturates, so a clamp at the end of the range is only needed where a result might not fit int32.
+    needs_top = high < 127 or largest * scales.max() > 2**30
     epilogue = Epilogue(
         bias=View.of(bias.astype(FLOAT32 if is_depthwise else INT32)), scales=View.of(scales.astype(FLOAT32)),
-        zero_point=int(target.zero_point[0]), low=low if low > -128 else -math.inf, high=high,
+        zero_point=int(target.zero_point[0]), low=low if low > -128 else -math.inf, high=high if needs_top else math.inf,
     )  # fmt: skip
     if is_depthwise:
         return _Layer(View.of(rows.astype(FLOAT32), key=object()), epilogue)
