@@ -5,22 +5,14 @@ from pathlib import Path
 
 import dotms._native.kernels  # noqa: F401 (importing it registers the kernels)
 from dotms._errors import UnsupportedError
+from dotms._native.kernels.quantized import INTEGER_KERNELS
 from dotms._native.registry import LOWERINGS
-from dotms._ops.arithmetic import AddFusion, SubFusion
-from dotms._ops.convolution import Conv2DFusion
-from dotms._ops.linear import FullConnection, MatMulFusion
-from dotms._ops.padding import PadFusion
 from dotms._ops.pointwise import Unary
-from dotms._ops.pooling import Pooling
 from dotms._ops.quantized import QuantDTypeCast
-from dotms._ops.reduction import ReduceFusion
 from dotms._ops.registry import OPERATORS, POPULATE
 from dotms._read.records import primitive_names
 
 PAGE = Path(__file__).with_name("operators.md")
-
-# The cases of `_integer_kernel` in _native/kernels/quantized.py, which chooses by pattern and has no registry.
-INTEGER_KERNELS = (AddFusion, SubFusion, Pooling, ReduceFusion, PadFusion, Conv2DFusion, FullConnection, MatMulFusion)
 
 TEMPLATE = """\
 <!-- Made by generate_operators.py. Edit that script, not this page. -->

@@ -80,7 +80,7 @@ class ScaledAttention(Operator):
 class SelfAttention(Operator):
     """Multi-head attention from [batch, row, queries + keys + values] to [batch, row, values].
 
-    It is no faster than its parts. But they are nine nodes, and a text encoder is planned for every new length.
+    It is no faster than its parts. But they are nine nodes, and a text encoder is planned many times.
     """
 
     attention: ScaledAttention  # With heads after rows.

@@ -65,6 +65,20 @@ INLINE void prefetch(const float *p, int count) {
   UNROLLED for (int i = 0; i < count; i += 16) __builtin_prefetch(p + i, 0, 2);
 }
 
+// Prefetches a long range in `turns` parts, because a processor drops or waits for many requests at once.
+typedef struct {
+  const float *next, *end;
+  i64 step;
+} Forerunner;
+
+INLINE Forerunner forerunner(const float *start, i64 count, i64 turns) {
+  return (Forerunner){start, start + count, count ? divide_up(count, turns) : 0};
+}
+
+INLINE void advance(Forerunner *f) {
+  for (i64 i = 0; i < f->step && f->next < f->end; i += 16, f->next += 16) prefetch(f->next, 1);
+}
+
 // At most one vector of bytes, without calling memcpy.
 INLINE void copy_few(char *to, const char *from, i64 n) {
   UNROLLED for (int size = LANES / 2; size; size /= 2) {

@@ -5,6 +5,9 @@
 #include "patches.h"
 #include "sparse.h"
 
+#define CACHED_FLOATS (64 * 1024)
+#define SHALLOWEST_PREFETCHING 64  // A shallower tile has no time to spare.
+
 // Where the block's rows of A are: in place, or prepared in scratch. Sets `a` and `a_stride`.
 INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, Product *m) {
   m->a = (const word *)scratch, m->a_stride = s->depth;
@@ -24,7 +27,8 @@ INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, P
 static void gemm_block(const Gemm *s, const char *x, const word *weights, const Epilogue *epilogue, Range rows,
                        Range columns, char *y, const float *residual, char *scratch) {
   Product m = {.b = weights, .epilogue = epilogue, .y_stride = s->y_stride, .residual_stride = s->y_stride,
-               .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .arithmetic = s->arithmetic};
+               .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .arithmetic = s->arithmetic,
+               .is_large = s->depth >= SHALLOWEST_PREFETCHING && s->rows * (s->depth + s->columns) > CACHED_FLOATS};
   const bool is_contiguous = s->arithmetic == FLOATS && !s->gathers && s->x_stride == s->depth;
   for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
     const i64 offset = (row - rows.begin) * s->y_stride;

@@ -12,6 +12,7 @@ typedef struct {
   i64 a_stride, y_stride, residual_stride, rows, depth, block_depth, vectors;
   Range columns;
   i64 next_rows;  // How many follow these in A, and are the next to meet the same columns.
+  bool is_large;  // Whether to prefetch them and the output.
   enum Arithmetic arithmetic;
 } Product;
 
@@ -33,10 +34,11 @@ INLINE void multiply_slice(const Product *m, Range slice) {
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
              .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiles))};
-  if (m->next_rows && is_last) {
-    const i64 panels = divide_up(m->columns.end - m->columns.begin, width);
-    p.next_a = m->a + m->rows * m->a_stride;
-    p.next_step = round_up(divide_up(m->next_rows * m->a_stride, tiles * panels), 16);
+  Forerunner next_a;
+  if (m->is_large) {
+    const i64 turns = tiles * divide_up(m->columns.end - m->columns.begin, width);
+    next_a = forerunner(m->a + m->rows * m->a_stride, is_last ? m->next_rows * m->a_stride : 0, turns);
+    p.next_a = &next_a;
   }
   for (i64 column = m->columns.begin, activated = column; column < m->columns.end; column += width) {
     p.columns = lesser(width, m->columns.end - column);

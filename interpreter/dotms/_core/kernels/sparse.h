@@ -106,7 +106,8 @@ OUT_OF_LINE i64 multiply_sparse(const Product *m, char *scratch) {
   vec *waiting = (vec *)scratch;
   Mask *masks = (Mask *)(waiting + divide_up(m->rows, SPARSE_ROWS) * ACCUMULATORS);
   i64 column = m->columns.begin, left = (m->columns.end - column) / SPARSE_WIDTH;
-  if (!left || !find_zeros(m, masks)) return column;
+  // One row waits for memory, which serves whole panels faster than scattered lines.
+  if (!left || m->rows == 1 || !find_zeros(m, masks)) return column;
   for (i64 panels; left; left -= panels, column += panels * SPARSE_WIDTH) {
     panels = divide_up(left, divide_up(left, SPARSE_PANELS));
     UNROLLED for (int known = 1; known <= SPARSE_PANELS; known++) {

@@ -6,7 +6,6 @@
 
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
 #define AHEAD_STREAMS(vectors) ((vectors) * LANES > 32 ? 4 : 2)  // The next panel is fetched in this many parts.
-#define SHALLOWEST_PREFETCHING 64  // A shallower tile has no time to spare.
 #define MOST_ROWS 8  // More would run out of general registers.
 #define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
 
@@ -19,8 +18,7 @@ typedef struct {
   float zero_point, low, high;
   const char *ahead;  // The next panel, fetched a little at a time while this one is in use.
   i64 ahead_step;
-  const float *next_a;  // The next block of rows, likewise: `next_step` floats with each tile.
-  i64 next_step;
+  Forerunner *next_a;  // The next block of rows; null if the tensors are in cache.
 } Panel;
 
 // One word of A times one row of the panel. A tile's only row may take its weights straight from memory.
@@ -106,8 +104,7 @@ INLINE void prefetch_for(Panel *p, i64 row, int rows, int width) {
     if (p->residual) prefetch(p->residual + (row + r) * p->residual_stride, width);
     else prefetch((const float *)p->y + (row + r) * p->y_stride, width);
   }
-  for (i64 i = 0; i < p->next_step; i += 16) prefetch(p->next_a + i, 1);
-  p->next_a += p->next_step;
+  advance(p->next_a);
 }
 
 INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
@@ -123,7 +120,7 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       vec start = is_whole && p->bias ? load(p->bias + v * LANES) : (vec){0};
       UNROLLED for (int r = 0; r < rows; r++) sums[r * vectors + v] = start;
     }
-    if (arithmetic == FLOATS && depth >= SHALLOWEST_PREFETCHING) prefetch_for(p, row, rows, width);
+    if (arithmetic == FLOATS && p->next_a) prefetch_for(p, row, rows, width);
     i64 k = 0;
     if (arithmetic == FLOATS && size <= 4) {
       k = accumulate_parts(sums, a, b, depth, rows, vectors);

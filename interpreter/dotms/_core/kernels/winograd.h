@@ -149,11 +149,18 @@ INLINE void output_tile(const Winograd *s, Corner corner, const float *from, i64
   }
 }
 
+// Tiles go through a tensor about evenly, a row of them at a time. This is the part for `count` tiles from `first`.
+INLINE Forerunner share_of(const float *tensor, i64 size, i64 first, i64 count, i64 all_tiles, i64 turns) {
+  const i64 each = size / all_tiles;
+  return forerunner(tensor + first * each, greater(0, lesser(count, all_tiles - first)) * each, turns);
+}
+
 // Scratch holds a plane of transformed inputs per point, then a plane of products per point.
 // Planes are one cache line longer than they need be, so that they do not all fall into the same cache sets.
 INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const Winograd copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
-  const i64 all_tiles = s->images * divide_up(s->vertical.output, unit) * divide_up(s->horizontal.output, unit);
+  const Axis *v = &s->vertical, *h = &s->horizontal;
+  const i64 across = divide_up(h->output, unit), all_tiles = s->images * divide_up(v->output, unit) * across;
   const i64 column_pieces = divide_up(s->columns, s->task_columns), points = (unit + 2) * (unit + 2);
   const Range tiles = piece(task.index / column_pieces, s->task_tiles, all_tiles);
   const Range columns = piece(task.index % column_pieces, s->task_columns, s->columns);
@@ -166,7 +173,14 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   Product m = {.a = inputs, .a_stride = in_pitch, .b = s->weights + columns.begin * s->channels, .y = (char *)products,
                .y_stride = out_pitch, .rows = count, .depth = s->channels, .epilogue = &NO_EPILOGUE,
                .vectors = s->vectors, .columns = {0, round_up(columns.end - columns.begin, LANES)}};
+  // The products leave memory idle, so they fetch the pixels of a later row of tiles.
+  const i64 x_size = s->images * v->size * h->size * s->channels;
+  const i64 y_size = s->images * v->output * h->output * s->columns;
+  const i64 later = column_pieces == 1 ? tiles.begin + across : all_tiles;
+  Forerunner next_x = share_of(s->x, x_size, later + count, count, all_tiles, points);
+  Forerunner next_y = share_of(s->y, y_size, later, count, all_tiles, points);
   for (i64 point = 0; point < points; point++) {
+    advance(&next_x), advance(&next_y);
     multiply(&m);
     m.a += in_plane, m.b += packed_size(s->channels, s->columns), m.y += out_plane * sizeof(float);
   }

@@ -12,8 +12,9 @@ from dotms._native.views import View
 from dotms._ops.window import Axis
 from dotms._tracing import greater, lesser
 
-_BLOCK_WORDS = 48 * 1024  # A block of rows stays in L2 while every panel passes over it.
+_BLOCK_WORDS = 32 * 1024  # A block of rows stays in L2 while every panel passes over it, and so does the next.
 _RESIDENT_WORDS = 32 * 1024  # Weights this small stay in cache, so blocks of rows can be short.
+_TILE_ROWS = 6
 _SHORT_BLOCK = 60
 _DEEPEST_SLICE = 1024
 _SHALLOWEST_SPARSE = 32
@@ -90,7 +91,8 @@ def emit_gemm(
     depth = weights.depth
     task_rows, task_columns = _task_shape(machine, batches, rows, weights)
     is_resident = depth * task_columns <= _RESIDENT_WORDS
-    block_rows = even_piece(task_rows, _SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth))
+    tallest = _SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth)
+    block_rows = lesser(task_rows, even_piece(task_rows, tallest, _TILE_ROWS))
     is_float = weights.arithmetic == "FLOATS"
     fields: dict[str, Any] = {}
     if patches:

@@ -16,12 +16,15 @@ from dotms._native.registry import lower, lowers
 from dotms._native.views import View
 from dotms._ops.arithmetic import AddFusion, SubFusion
 from dotms._ops.base import Operator
+from dotms._ops.convolution import Conv2DFusion
+from dotms._ops.linear import FullConnection, MatMulFusion
 from dotms._ops.padding import PadFusion
 from dotms._ops.pointwise import Unary
 from dotms._ops.pooling import Pooling
 from dotms._ops.quantized import Dequantize, Quantize, Quantized, Requantize, Shift
 from dotms._ops.reduction import ReduceFusion, ReduceMode
 
+INTEGER_KERNELS = (AddFusion, SubFusion, Pooling, ReduceFusion, PadFusion, Conv2DFusion, FullConnection, MatMulFusion)
 _BYTES = (INT8, UINT8)
 _LARGEST_EXACT_WINDOW = 2**17  # Sums of this many int8 are exact in float lanes.
 
@@ -85,12 +88,14 @@ def _integer_kernel(
     asm: Assembler, op: Quantized, inputs: Sequence[View], source: Encoding, target: Encoding
 ) -> View | None:
     x, inner = inputs[0], op.op
+    if isinstance(inner, Unary) and inner.result_dtype is None:
+        return _look_up(asm, op, x)
+    if not isinstance(inner, INTEGER_KERNELS):
+        return None
     ratio = source.scale[0] / target.scale[0]
     rescaling = Epilogue(alpha=ratio, zero_point=target.zero_point[0] - source.zero_point[0] * ratio)
     is_small = x.size // x.shape[-1] <= _LARGEST_EXACT_WINDOW if x.shape else False
     match inner:
-        case Unary() if inner.result_dtype is None:
-            return _look_up(asm, op, x)
         case AddFusion() | SubFusion():
             return _add(asm, op, inner, inputs, target)
         case Pooling() if is_small:
