@@ -67,6 +67,14 @@ def test_extreme_products_do_not_saturate_on_the_way():
     g.check(quantized(g, "FullConnection", x, weight, quant=[(2.0**17 + 999, 0)]), only=["GemmInt8"])
 
 
+@pytest.mark.parametrize("scale", [100.0, 1e-4])
+def test_results_saturate_even_beyond_int32(scale):
+    g = Trial()
+    extremes = np.int8([[-128], [127]]).repeat(512, 1)
+    x, weight = g.feed(extremes, quant=[(1.0, 0)]), g.constant(np.tile(extremes, (32, 1)), quant=[(1.0, 0)])
+    g.check(quantized(g, "FullConnection", x, weight, quant=[(scale, 0)]), only=["GemmInt8"])
+
+
 @pytest.mark.parametrize("primitive", ["AddFusion", "SubFusion"])
 @pytest.mark.parametrize("size", [1, 7, 67, 50_001])
 def test_sums(size, primitive):

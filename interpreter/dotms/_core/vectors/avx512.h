@@ -7,7 +7,6 @@
 
 INLINE vec maximum(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec minimum(vec a, vec b) { return _mm512_min_ps(a, b); }
-INLINE vec add_product(vec sum, vec a, vec b) { return sum + a * b; }
 INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm512_cvtps_epi32(x); }
 INLINE unsigned lane_bits(ivec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
@@ -15,6 +14,12 @@ INLINE ivec widen(const char *p) { return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_s
 INLINE void narrow(char *p, ivec v) { _mm_storeu_si128((__m128i_u *)p, _mm512_cvtsepi32_epi8((__m512i)v)); }
 INLINE vec load_part(const float *p, i64 n) { return _mm512_maskz_loadu_ps((__mmask16)((1u << n) - 1), p); }
 INLINE void store_part(float *p, vec v, i64 n) { _mm512_mask_storeu_ps(p, (__mmask16)((1u << n) - 1), v); }
+
+// Written out, so that a sum stays in its register: the compiler would move sums about, and spill some.
+INLINE vec add_product(vec sum, vec a, vec b) {
+  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+}
 
 // Both are written out: left to itself, the compiler reorders the additions and runs out of registers; and this way
 // VNNI needs no build of its own.

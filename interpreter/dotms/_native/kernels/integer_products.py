@@ -98,7 +98,8 @@ def _prepare(
     needs_top = high < 127 or largest * scales.max() > 2**30
     epilogue = Epilogue(
         bias=View.of(bias.astype(FLOAT32 if is_depthwise else INT32)), scales=View.of(scales.astype(FLOAT32)),
-        zero_point=int(target.zero_point[0]), low=low if low > -128 else -math.inf, high=high if needs_top else math.inf,
+        zero_point=int(target.zero_point[0]),
+        low=low if low > -128 else -math.inf, high=high if needs_top else math.inf,
     )  # fmt: skip
     if is_depthwise:
         return _Layer(View.of(rows.astype(FLOAT32), key=object()), epilogue)
