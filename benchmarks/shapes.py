@@ -1,13 +1,16 @@
-"""Measure what changing input shapes cost on minilm: unseen lengths, many lengths, and batches."""
+"""Measure what changing input shapes cost: unseen lengths and many lengths on minilm, and batches."""
 
 import resource
 from functools import partial
 from pathlib import Path
 
+import engines
 import measure
 import numpy as np
 
 import dotms
+
+BATCHED = ("keyword_spotting", "mobilenet_v2", "mobilenet_v2_int8", "resnet50", "minilm", "efficientnet_b0", "unet")
 
 
 def tokens(batch: int, length: int) -> list[np.ndarray]:
@@ -41,20 +44,24 @@ def many_lengths(path: Path) -> None:
         measure.compare(f"peak memory: after {len(peaks)} lengths / after {count}", peaks[-1], peaks[count - 1], "MB")
 
 
-def arena_bytes(model: dotms.Model, shape: tuple[int, ...]) -> int:
-    size = dotms.inspect(model, shapes={tensor.name: shape for tensor in model.inputs}).arena_bytes
+def arena_bytes(model: dotms.Model, inputs: list[np.ndarray]) -> int:
+    shapes = {tensor.name: array.shape for tensor, array in zip(model.inputs, inputs, strict=True)}
+    size = dotms.inspect(model, shapes=shapes).arena_bytes
     assert size is not None
     return size
 
 
-def batches(path: Path, rounds: int) -> None:
-    interpreter, feeds = warm_interpreter(path), [tokens(10, 128), tokens(1, 128)]
-    calls = [partial(interpreter.run, feed) for feed in feeds]
+def batches(folder: Path, rounds: int) -> None:
+    """Ten calls of batch 1 make one turn, so that both sides last as long and start with the same caches."""
+    interpreter = dotms.Interpreter(folder / "model.ms", threads=1)
+    single, _ = engines.read_sample(folder / "run_0.npz")
+    batch = [np.repeat(array, 10, axis=0) for array in single]
+    calls = (partial(interpreter.run, batch), lambda: [interpreter.run(single) for _ in range(10)])
     measure.in_turns(1, *calls)
-    ten, one = measure.in_turns(rounds, *calls)
-    measure.compare("time: batch 10 / batch 1", ten, one)
-    ten, one = (arena_bytes(interpreter.model, feed[0].shape) for feed in feeds)
-    measure.compare("arena: batch 10 / batch 1", ten, one, "MB")
+    ten, singles = measure.in_turns(rounds, *calls)
+    measure.compare(f"{folder.name}, time: batch 10 / batch 1", ten, singles / 10)
+    ten, one = (arena_bytes(interpreter.model, inputs) for inputs in (batch, single))
+    measure.compare(f"{folder.name}, arena: batch 10 / batch 1", ten, one, "MB")
 
 
 def main() -> None:
@@ -63,7 +70,8 @@ def main() -> None:
     many_lengths(path)  # First, while the process's peak is its own.
     for lengths in (range(8, 32), range(32, 160, 3)):
         unseen_lengths(path, lengths, args.rounds)
-    batches(path, args.rounds)
+    for name in BATCHED:
+        batches(args.root / "networks" / name, args.rounds)
 
 
 if __name__ == "__main__":

@@ -32,8 +32,8 @@ class Shortcut(NamedTuple):
 
     def __call__(self, arrays: Sequence[Array], state: RunState) -> list[Array]:
         results = [np.empty(shape, dtype) for shape, dtype in self.layouts]
-        everything = [*map(np.ascontiguousarray, arrays), *results]
-        call_program(self.machine, self.program, state, [everything[position] for position in self.buffers])
+        everything = [*arrays, *results]
+        call_program(self.machine, self.program, state, [np.ascontiguousarray(everything[i]) for i in self.buffers])
         return results
 
 
@@ -70,8 +70,9 @@ class Shortcuts:
                 self._credit = min(self._credit + 1, _MOST_TEMPLATES)
                 return shortcut
         if self._first_sizes is not None and self._credit > 0:
+            traced = _trace(planner, arrays, sizes, self._first_sizes)
             self._credit -= 1
-            if traced := _trace(planner, arrays, sizes, self._first_sizes):
+            if traced:
                 self._templates = [traced, *self._templates][:_MOST_TEMPLATES]
                 return traced.fill(sizes)
         shortcut = _shortcut(planner, planner.enter(0, arrays))
@@ -84,7 +85,7 @@ def _trace(
     planner: Planner, arrays: Sequence[Array], sizes: Sequence[int], first_sizes: Sequence[int]
 ) -> _Template | None:
     shortcut = None
-    with closing(Trace(sizes)) as trace, suppress(TypeError):  # From a library that sees through the disguise.
+    with closing(Trace(sizes)) as trace, suppress(TypeError):  # From code that insists on a real int.
         # Sizes that have not changed, or that agree on an axis, are taken to stay so. That shortens the trace.
         kept = iter([first if size == first else size for size, first in zip(trace.sizes, first_sizes, strict=True)])
         shapes: list[Sizes] = []

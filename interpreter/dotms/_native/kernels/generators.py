@@ -10,6 +10,7 @@ from dotms._ops.generators import ConstantOfShape, Fill, FillV2, OnesLike, Zeros
 from dotms._ops.ranges import Range
 
 _SHORTEST_RANGE = 512
+_LONGEST_RANGE = 2**15  # Every plan keeps its numbers.
 _NO_AXES = np.zeros(0, INT32)
 
 
@@ -32,12 +33,11 @@ def _filled_like(asm: Assembler, op: ZerosLike | OnesLike, x: View) -> View:
 
 @lowers(Range, dtypes=[INT32])
 def _range(asm: Assembler, op: Range, *bounds: View) -> View | None:
-    if len(bounds) != 3 or any(bound.dtype != INT32 for bound in bounds):
-        return None
     ((length,),), capacity = asm.output_shapes, _SHORTEST_RANGE
+    if len(bounds) != 3 or any(bound.dtype != INT32 for bound in bounds) or length > _LONGEST_RANGE:
+        return None
     while capacity < length:
         capacity *= 2
-    asm.machine.check_memory(4 * capacity, "it needs")
     start, _, delta = bounds
     numbers = np.arange(capacity, dtype=INT32) * delta.value.ravel() + start.value.ravel()
     return View.of(numbers).sliced(0, 0, length)
