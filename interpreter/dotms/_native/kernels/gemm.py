@@ -98,7 +98,7 @@ def emit_gemm(
     if patches:
         x_bytes = x.buffer.nbytes - x.offset * x.dtype.itemsize
         fields = {"gathers": 1, "x_bytes": x_bytes, **patches._asdict()}
-    scratch = gemm_scratch(block_rows, depth, is_float, bool(patches))
+    scratch = 4 * block_rows * depth * (bool(patches) + (not is_float))
     if weights.total:
         fields |= {"weight_sum": weights.total, "sparse_offset": (offset := round_up(scratch, ALIGNMENT))}
         scratch = offset + _sparse_scratch(machine, block_rows, depth)
@@ -110,14 +110,10 @@ def emit_gemm(
         weights_batch=depth * round_up(columns, machine.lanes) if weights.matrices > 1 else 0,
         epilogue_batch=columns if per_batch_epilogue else 0,
         task_rows=task_rows, task_columns=task_columns, block_rows=block_rows,
-        block_depth=even_piece(depth, _DEEPEST_SLICE, 2) if is_float else 0, **fields,
+        block_depth=even_piece(depth, _DEEPEST_SLICE, 4) if is_float else 0, **fields,
     )  # fmt: skip
     instruction.may_overwrite(epilogue.residual, y)
     return instruction
-
-
-def gemm_scratch(block_rows: int, depth: int, is_float: bool, gathers: bool) -> int:
-    return 4 * block_rows * depth * (gathers + (not is_float))
 
 
 def _sparse_scratch(machine: Machine, block_rows: int, depth: int) -> int:
