@@ -77,10 +77,11 @@ def _add_native_run(
     """Take as many jobs as have native kernels, and return their number."""
     from dotms._native.assembler import Assembler
     from dotms._native.runs import NativeRun, add_job
+    from dotms._native.samples import add_by_samples
 
     asm, end = Assembler(machine), start
-    while end < len(jobs) and add_job(asm, jobs[end]):
-        end += 1
+    while end < len(jobs) and (added := add_by_samples(asm, jobs, end, last_reads) or add_job(asm, jobs[end])):
+        end += added
     if end == start:
         return 0
     last = jobs[end - 1]
