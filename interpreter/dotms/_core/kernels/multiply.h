@@ -33,7 +33,7 @@ INLINE void multiply_slice(const Product *m, Range slice) {
   Panel p = {.a = m->a + slice.begin, .a_stride = m->a_stride, .y_stride = m->y_stride,
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
              .zero_point = e->zero_point, .low = e->low, .high = e->high,
-             .ahead_step = lesser(64, divide_up(16 * width / AHEAD_STREAMS(m->vectors), tiles))};
+             .ahead_step = divide_up(8 * width, tiles)};
   Forerunner next_a;
   if (m->is_large) {
     const i64 turns = tiles * divide_up(m->columns.end - m->columns.begin, width);

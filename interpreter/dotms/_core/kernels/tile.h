@@ -5,7 +5,6 @@
 #include "epilogue.h"
 
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
-#define AHEAD_STREAMS(vectors) ((vectors) * LANES > 32 ? 4 : 2)  // The next panel is fetched in this many parts.
 #define MOST_ROWS 8  // More would run out of general registers.
 #define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
 
@@ -16,8 +15,8 @@ typedef struct {
   char *y;
   i64 a_stride, y_stride, residual_stride, depth, columns;
   float zero_point, low, high;
-  const char *ahead;  // The next panel, fetched a little at a time while this one is in use.
-  i64 ahead_step;
+  const char *ahead;  // The next panel, whose halves are fetched a little at a time while this one is in use.
+  i64 ahead_step;     // Bytes for every four steps of depth.
   Forerunner *next_a;  // The next block of rows; null if the tensors are in cache.
 } Panel;
 
@@ -108,9 +107,9 @@ INLINE void prefetch_for(Panel *p, i64 row, int rows, int width) {
 }
 
 INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum Arithmetic arithmetic) {
-  const int size = rows * vectors, width = vectors * LANES, streams = AHEAD_STREAMS(vectors);
+  const int size = rows * vectors, width = vectors * LANES;
   const bool is_whole = p->columns == width;
-  const i64 depth = p->depth, ahead_step = p->ahead_step, ahead_gap = depth * width / streams * 4;
+  const i64 depth = p->depth, ahead_step = p->ahead_step, half_panel = depth * width * 2;
   const char *ahead = p->ahead;
   for (; count; count--, row += rows) {
     vec sums[ACCUMULATORS];
@@ -126,7 +125,9 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       k = accumulate_parts(sums, a, b, depth, rows, vectors);
     } else {
       for (const i64 end = depth & ~3; k < end; k += 4, ahead += ahead_step) {
-        UNROLLED for (int i = 0; i < streams; i++) __builtin_prefetch(ahead + i * ahead_gap, 0, 2);
+        i64 at = 0;
+        do __builtin_prefetch(ahead + at, 0, 2), __builtin_prefetch(ahead + at + half_panel, 0, 2);
+        while ((at += 64) < ahead_step);
         UNROLLED for (int i = 0; i < 4; i++) accumulate(sums, a, b, k + i, rows, vectors, arithmetic);
       }
     }
