@@ -77,7 +77,7 @@ class Machine:
             nbytes = max(nbytes, min(2 * len(arena), self.max_memory))
         except IndexError:
             pass
-        return np.empty(nbytes + ALIGNMENT, np.uint8)
+        return _aligned(nbytes + ALIGNMENT)
 
     def check_memory(self, nbytes: int, need: str) -> None:
         if nbytes > self.max_memory:
@@ -98,8 +98,10 @@ def even_piece(total: int, largest: float, multiple: int = 1) -> int:
 
 
 def _aligned(nbytes: int) -> Array:
-    memory = np.empty(nbytes + ALIGNMENT, np.uint8)
-    return memory[-engine.address(memory) % ALIGNMENT :][:nbytes]
+    """What rivals L2 in size gets whole huge pages: small ones lie scattered, and crowd some of the cache's sets."""
+    unit = _HUGE_PAGE if nbytes >= _HUGE_PAGE // 4 else ALIGNMENT
+    memory = np.empty(round_up(nbytes, unit) + unit, np.uint8)  # NumPy asks for huge pages from 4 MiB up.
+    return memory[-engine.address(memory) % unit :][:nbytes]
 
 
 def _choose_instruction_set() -> int:

@@ -82,15 +82,15 @@ INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vecto
   }
 }
 
-// A small tile has too few sums to hide the latency of a multiply-add, and one stream of weights is too few to keep
-// memory busy. So it works on several parts of the depth at once.
+// A small tile has too few sums to hide the latency of a multiply-add, so it works on several parts of the depth.
+// Narrow vectors need as many streams of weights to keep memory busy; with the widest, one stream is faster.
 INLINE i64 accumulate_parts(vec *sums, const word *const *a, const word *b, i64 depth, int rows, int vectors) {
   const int size = rows * vectors, parts = 4 * size <= ACCUMULATORS ? 4 : 2;
   const i64 length = depth / parts;
   UNROLLED for (int i = size; i < parts * size; i++) sums[i] = (vec){0};
   for (i64 k = 0; k < length; k++) {
     UNROLLED for (int part = 0; part < parts; part++) {
-      accumulate(sums + part * size, a, b, k + part * length, rows, vectors, FLOATS);
+      accumulate(sums + part * size, a, b, LANES == 16 ? k * parts + part : k + part * length, rows, vectors, FLOATS);
     }
   }
   UNROLLED for (int i = size; i < parts * size; i++) sums[i % size] += sums[i];
