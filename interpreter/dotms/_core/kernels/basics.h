@@ -6,6 +6,9 @@ INLINE i64 greater(i64 a, i64 b) { return a > b ? a : b; }
 INLINE i64 divide_up(i64 a, i64 b) { return (a + b - 1) / b; }
 INLINE i64 round_up(i64 a, i64 b) { return divide_up(a, b) * b; }
 
+// Hides where an address or offset came from. The compiler would otherwise work out many ahead, and spill them.
+#define OPAQUE(x) ({ __asm__ volatile("" : "+r"(x)); })
+
 typedef struct {
   i64 begin, end;
 } Range;
@@ -76,7 +79,9 @@ INLINE Forerunner forerunner(const float *start, i64 count, i64 turns) {
 }
 
 INLINE void advance(Forerunner *f) {
-  for (i64 i = 0; i < f->step && f->next < f->end; i += 16, f->next += 16) prefetch(f->next, 1);
+  const float *next = f->next, *end = next + lesser(f->step, f->end - next);
+  for (; next < end; next += 16) prefetch(next, 1);
+  f->next = next;
 }
 
 // At most one vector of bytes, without calling memcpy.

@@ -47,7 +47,7 @@ INLINE void accumulate_sparse(vec *sums, const float *const *a, const float *con
   for (; mask; mask &= mask - 1) {
     const unsigned k = __builtin_ctzll(mask);
     size_t offset = k * (unsigned)(SPARSE_WIDTH * sizeof(float));
-    __asm__("" : "+r"(offset));  // One index for all panels, rather than an addition for each.
+    OPAQUE(offset);  // One index for all panels, rather than an addition for each.
     vec x[SPARSE_ROWS];
     UNROLLED for (int r = 0; r < SPARSE_ROWS; r++) x[r] = splat(a[r][k]);
     UNROLLED for (int v = 0; v < vectors; v++) {

@@ -79,73 +79,102 @@ INLINE Corner corner_of(const Winograd *s, i64 tile, int unit) {
   return (Corner){tile / across / down, tile / across % down * unit, tile % across * unit};
 }
 
-// Both transforms read too many lines at once for the processor to foresee, so they fetch what a later tile needs.
-INLINE void input_vector(const float *const *pixels, i64 ahead, float *to, i64 plane, i64 c, i64 n, int unit) {
+INLINE void step_corner(const Winograd *s, Corner *corner, int unit) {
+  if ((corner->x += unit) < s->horizontal.output) return;
+  corner->x = 0;
+  if ((corner->y += unit) >= s->vertical.output) corner->y = 0, corner->image++;
+}
+
+// Both transforms read too many lines at once for the processor to foresee, so they fetch what the next tile needs.
+INLINE void input_vector(const float *const *pixels, i64 shift, i64 ahead, float *to, i64 plane, i64 n, int unit) {
   const int side = unit + 2;
-  vec rows[6][6], line[6], out[6];
-  UNROLLED for (int y = 0; y < side; y++) {
-    UNROLLED for (int x = 0; x < side; x++) line[x] = load_some(pixels[y * side + x] + c, n);
-    if (c % 16 == 0) UNROLLED for (int x = 2; x < side; x++) __builtin_prefetch(pixels[y * side + x] + c + ahead);
-    transform_input(line, rows[y], unit);
-  }
+  vec columns[6][6], line[6], out[6];
+  OPAQUE(pixels);
   UNROLLED for (int x = 0; x < side; x++) {
-    UNROLLED for (int y = 0; y < side; y++) line[y] = rows[y][x];
+    UNROLLED for (int y = 0; y < side; y++) {
+      line[y] = load_some(pixels[y * side + x] + shift, n);
+      if (x >= 2) __builtin_prefetch(pixels[y * side + x] + ahead);
+    }
+    transform_input(line, columns[x], unit);
+  }
+  UNROLLED for (int y = 0; y < side; y++) {
+    UNROLLED for (int x = 0; x < side; x++) line[x] = columns[x][y];
     transform_input(line, out, unit);
-    UNROLLED for (int y = 0; y < side; y++) store(to + (y * side + x) * plane + c, out[y]);
+    UNROLLED for (int x = 0; x < side; x++, to += plane) OPAQUE(to), store(to, out[x]);
   }
 }
 
-INLINE void input_tile(const Winograd *s, Corner corner, float *to, i64 plane, int unit) {
+// Pixels are reached through a table of addresses. Among tiles without padding, one table serves, shifted.
+INLINE void input_tiles(const Winograd *s, Range tiles, float *to, i64 plane, int unit) {
   const Axis *v = &s->vertical, *h = &s->horizontal;
   const int side = unit + 2;
   const float *pixels[36];
-  const i64 top = corner.y - v->before, left = corner.x - h->before;
-  const bool is_inner = top >= 0 && top + side <= v->size && left >= 0 && left + side <= h->size;
-  i64 row = ((corner.image * v->size + top) * h->size + left) * s->channels;
-  for (int y = 0; y < side; y++, row += h->size * s->channels) {
-    UNROLLED for (int x = 0; x < side; x++) {
-      const bool is_inside = is_inner || (top + y >= 0 && top + y < v->size && left + x >= 0 && left + x < h->size);
-      pixels[y * side + x] = is_inside ? s->x + row + x * s->channels : s->padding;
+  Corner corner = corner_of(s, tiles.begin, unit);
+  bool was_inner = false;
+  for (i64 t = tiles.begin, origin = 0; t < tiles.end; t++, to += round_up(s->channels, LANES)) {
+    const i64 top = corner.y - v->before, left = corner.x - h->before;
+    const i64 start = ((corner.image * v->size + top) * h->size + left) * s->channels;
+    const bool is_inner = top >= 0 && top + side <= v->size && left >= 0 && left + side <= h->size;
+    if (!is_inner || !was_inner) {
+      origin = start;
+      for (int y = 0; y < side; y++) {
+        const uint64_t width = top + y >= 0 && top + y < v->size ? h->size : 0;
+        const float *row = s->x + start + y * h->size * s->channels;
+        UNROLLED for (int x = 0; x < side; x++) {
+          pixels[y * side + x] = (uint64_t)(left + x) < width ? row + x * s->channels : s->padding;
+        }
+      }
     }
+    EACH_VECTOR(c, n, s->channels, {
+      const i64 shift = start - origin + c;
+      input_vector(pixels, shift, shift + unit * s->channels, to + c, plane, n, unit);
+    });
+    was_inner = is_inner, step_corner(s, &corner, unit);
   }
-  EACH_VECTOR(c, n, s->channels, input_vector(pixels, unit * s->channels, to, plane, c, n, unit));
 }
 
 INLINE void output_vector(const Winograd *s, const float *from, i64 plane, i64 offset, i64 height, i64 width, i64 c,
                           i64 n, int unit) {
   const Epilogue *e = &s->epilogue;
   const int side = unit + 2;
-  const i64 pitch = s->columns, row_pitch = s->horizontal.output * pitch;
   const vec bias = bias_at(e, c, n);
   const float low = e->low, high = e->high, *residual = e->residual;
-  vec columns[6][4], line[6], out[4];
-  UNROLLED for (int x = 0; x < side; x++) {
-    UNROLLED for (int y = 0; y < side; y++) line[y] = load(from + (y * side + x) * plane);
-    if (c % 16 == 0) UNROLLED for (int y = 0; y < side; y++) __builtin_prefetch(from + (y * side + x) * plane + 16);
-    transform_output(line, columns[x], unit);
+  vec rows[6][4], line[6], out[4];
+  UNROLLED for (int y = 0; y < side; y++) {
+    UNROLLED for (int x = 0; x < side; x++, from += plane) {
+      OPAQUE(from), line[x] = load(from), __builtin_prefetch(from + 16);
+    }
+    transform_output(line, rows[y], unit);
   }
-  UNROLLED for (int y = 0; y < unit; y++) {
-    if (y == height) break;
-    UNROLLED for (int x = 0; x < side; x++) line[x] = columns[x][y];
+  UNROLLED for (int x = 0; x < unit; x++) {
+    if (x == width) break;
+    UNROLLED for (int y = 0; y < side; y++) line[y] = rows[y][x];
     transform_output(line, out, unit);
-    UNROLLED for (int x = 0; x < unit; x++) {
-      if (x == width) break;
-      const i64 at = offset + y * row_pitch + x * pitch + c;
-      const vec sum = residual ? out[x] + bias + load_some(residual + at, n) : out[x] + bias;
+    i64 at = offset + x * s->columns + c;
+    UNROLLED for (int y = 0; y < unit; y++, at += s->horizontal.output * s->columns) {
+      if (y == height) break;
+      OPAQUE(at);
+      const vec sum = residual ? out[y] + bias + load_some(residual + at, n) : out[y] + bias;
       store_some(s->y + at, clamp(sum, low, high), n);
     }
   }
 }
 
-INLINE void output_tile(const Winograd *s, Corner corner, const float *from, i64 plane, Range columns, int unit) {
+INLINE void output_tiles(const Winograd *s, Range tiles, const float *from, i64 plane, Range columns, int unit) {
   const Axis *v = &s->vertical, *h = &s->horizontal;
-  const i64 height = lesser(unit, v->output - corner.y), width = lesser(unit, h->output - corner.x);
-  const i64 offset = ((corner.image * v->output + corner.y) * h->output + corner.x) * s->columns;
   const i64 count = columns.end - columns.begin;
-  EACH_VECTOR(c, n, count, output_vector(s, from + c, plane, offset, height, width, columns.begin + c, n, unit));
-  for (i64 y = 0; y < height; y++) {
-    activate(&s->epilogue, s->y + offset + y * h->output * s->columns + columns.begin, width, s->columns, columns.begin,
-             count);
+  Corner corner = corner_of(s, tiles.begin, unit);
+  for (i64 t = tiles.begin, waiting = 0; t < tiles.end; t++, from += s->task_columns) {
+    const i64 height = lesser(unit, v->output - corner.y), width = lesser(unit, h->output - corner.x);
+    const i64 offset = ((corner.image * v->output + corner.y) * h->output + corner.x) * s->columns;
+    EACH_VECTOR(c, n, count, output_vector(s, from + c, plane, offset, height, width, columns.begin + c, n, unit));
+    step_corner(s, &corner, unit), waiting += width;
+    if (corner.x && t + 1 < tiles.end && waiting * count < 2 * ACTIVATED_COLUMNS) continue;
+    float *y = s->y + offset + (width - waiting) * s->columns + columns.begin;
+    for (i64 row = 0; row < height; row++, y += h->output * s->columns) {
+      activate(&s->epilogue, y, waiting, s->columns, columns.begin, count);
+    }
+    waiting = 0;
   }
 }
 
@@ -167,8 +196,7 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const i64 count = tiles.end - tiles.begin, in_pitch = round_up(s->channels, LANES), out_pitch = s->task_columns;
   const i64 in_plane = count * in_pitch + 16, out_plane = count * out_pitch + 16;
   float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
-  for (i64 t = 0; t < count; t++)
-    input_tile(s, corner_of(s, tiles.begin + t, unit), inputs + t * in_pitch, in_plane, unit);
+  input_tiles(s, tiles, inputs, in_plane, unit);
   // Whole vectors: the padding columns have zero weights.
   Product m = {.a = inputs, .a_stride = in_pitch, .b = s->weights + columns.begin * s->channels, .y = (char *)products,
                .y_stride = out_pitch, .rows = count, .depth = s->channels, .epilogue = &NO_EPILOGUE,
@@ -184,9 +212,7 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
     multiply(&m);
     m.a += in_plane, m.b += packed_size(s->channels, s->columns), m.y += out_plane * sizeof(float);
   }
-  for (i64 t = 0; t < count; t++) {
-    output_tile(s, corner_of(s, tiles.begin + t, unit), products + t * out_pitch, out_plane, columns, unit);
-  }
+  output_tiles(s, tiles, products, out_plane, columns, unit);
 }
 
 static void winograd(const Winograd *s, Task task) {
