@@ -84,6 +84,7 @@ INLINE void advance(Forerunner *f) {
   f->next = next;
 }
 
+#ifndef HAS_BYTE_MASKS
 // At most one vector of bytes, without calling memcpy.
 INLINE void copy_few(char *to, const char *from, i64 n) {
   UNROLLED for (int size = LANES / 2; size; size /= 2) {
@@ -91,19 +92,21 @@ INLINE void copy_few(char *to, const char *from, i64 n) {
   }
 }
 
-INLINE ivec widen_some(const char *p, i64 n) {
-  if (n >= LANES) return widen(p);
+INLINE ivec widen_part(const char *p, i64 n) {
   char bytes[LANES] = {0};
   copy_few(bytes, p, n);
   return widen(bytes);
 }
 
-INLINE void narrow_some(char *p, ivec v, i64 n) {
-  if (n >= LANES) return narrow(p, v);
+INLINE void narrow_part(char *p, ivec v, i64 n) {
   char bytes[LANES];
   narrow(bytes, v);
   copy_few(p, bytes, n);
 }
+#endif
+
+INLINE ivec widen_some(const char *p, i64 n) { return n >= LANES ? widen(p) : widen_part(p, n); }
+INLINE void narrow_some(char *p, ivec v, i64 n) { n >= LANES ? narrow(p, v) : narrow_part(p, v, n); }
 
 // Elements [i, i + n) of a float or int8 array.
 INLINE vec load_either(const char *p, i64 i, i64 n, bool is_int8) {

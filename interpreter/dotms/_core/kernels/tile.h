@@ -42,19 +42,23 @@ INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, in
 }
 
 // The ending of a tile whose last vector is partly used. It also adds the bias, which whole tiles start from.
-OUT_OF_LINE void finish_ragged(const Panel *p, const vec *sums, i64 row, int rows, int vectors, bool is_int8) {
-  for (int r = 0; r < rows; r++, row++) {
-    EACH_VECTOR(i, n, p->columns, {
-      vec sum = sums[r * vectors + i / LANES], bias = p->bias ? load_some(p->bias + i, n) : (vec){0};
-      if (is_int8) {
-        sum = to_float((ivec)((uvec)sum + (uvec)bias)) * load_some(p->scales + i, n) + p->zero_point;
-        narrow_some(p->y + row * p->y_stride + i, nearest(clamp(sum, p->low, p->high)), n);
-      } else {
-        sum += p->residual ? bias + load_some(p->residual + row * p->residual_stride + i, n) : bias;
-        store_some((float *)p->y + row * p->y_stride + i, clamp(sum, p->low, p->high), n);
+OUT_OF_LINE void finish_ragged(const Panel *shared, const vec *sums, i64 first, int rows, int vectors, bool is_int8) {
+  const Panel p = *shared;  // A local, which the stores cannot alias.
+  EACH_VECTOR(i, n, p.columns, {
+    const vec bias = p.bias ? load_some(p.bias + i, n) : (vec){0}, *sum = sums + i / LANES;
+    if (is_int8) {
+      const vec scale = load_some(p.scales + i, n);
+      for (i64 row = first; row < first + rows; row++, sum += vectors) {
+        const vec steps = to_float((ivec)((uvec)*sum + (uvec)bias)) * scale + p.zero_point;
+        narrow_some(p.y + row * p.y_stride + i, nearest(clamp(steps, p.low, p.high)), n);
       }
-    });
-  }
+    } else {
+      for (i64 row = first; row < first + rows; row++, sum += vectors) {
+        const vec added = p.residual ? bias + load_some(p.residual + row * p.residual_stride + i, n) : bias;
+        store_some((float *)p.y + row * p.y_stride + i, clamp(*sum + added, p.low, p.high), n);
+      }
+    }
+  });
 }
 
 INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vectors, bool is_int8) {

@@ -8,6 +8,7 @@
 //   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8;
 //                           typed as floats, since casts around them make the compiler copy and spill sums
 //   HAS_TWOS                if it has its own narrow_two and dot_pairs_two (see basics.h)
+//   HAS_BYTE_MASKS          if it has its own widen_part and narrow_part
 //   IN_REGISTER             keeps the compiler from loading a value again for each use
 #pragma once
 
