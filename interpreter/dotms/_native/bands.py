@@ -71,7 +71,7 @@ def _fused(
     fields = depthwise.fields
     vertical, horizontal, images = fields["vertical"], fields["horizontal"], fields["y"].shape[0]
     pixel_bytes = fields["channels"] * fields["y"].dtype.itemsize
-    band_rows = min(vertical.output, divide_up(_BAND_PIXELS, horizontal.output))
+    band_rows = min(vertical.output, round_up(divide_up(_BAND_PIXELS, horizontal.output), fields["strip_rows"]))
     reach = (band_rows - 1) * vertical.stride + (vertical.kernel - 1) * vertical.dilation + 1
     ring_rows = min(reach, vertical.size) if expand else vertical.size
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.

@@ -14,6 +14,7 @@ from dotms._ops.convolution import Conv2DFusion
 from dotms._ops.window import Axis
 
 _TABLE_SPAN = 24  # More addresses than any line of the depthwise table holds.
+_STRIP_ROWS = 4  # Output rows that are computed together, if they share inputs.
 
 
 @lowers(Conv2DFusion, dtypes=[FLOAT32])
@@ -59,9 +60,11 @@ def emit_depthwise(
     weights = pack(asm, asm.reshape(weight, 1, channels, taps).swapped(), vectors=1)
     pieces = asm.machine.task_count(y.size * (taps + 4) / (2 * asm.machine.lanes))
     task_rows = divide_up(vertical.output, divide_up(pieces, images))
+    strip_rows = _STRIP_ROWS if vertical.dilation == 1 and vertical.stride < vertical.kernel else 1
+    scratch = 8 * strip_rows * (vertical.kernel + taps * _TABLE_SPAN)
     asm.emit(
-        "Depthwise", images * divide_up(vertical.output, task_rows), scratch=8 * (vertical.kernel + taps * _TABLE_SPAN),
+        "Depthwise", images * divide_up(vertical.output, task_rows), scratch=scratch,
         x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), is_int8=x.dtype != FLOAT32, channels=channels,
         padding=asm.constant(("padding", x.dtype, padding, channels), lambda: np.full(channels, padding, x.dtype)),
-        vertical=vertical, horizontal=horizontal, task_rows=task_rows,
+        vertical=vertical, horizontal=horizontal, task_rows=task_rows, strip_rows=strip_rows,
     )  # fmt: skip
