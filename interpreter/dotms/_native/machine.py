@@ -25,6 +25,7 @@ class Machine:
     def __init__(self, threads: int, max_memory: int) -> None:
         self.isa = _choose_instruction_set()
         self.isa_name, self.lanes, self.most_vectors, self.has_quads = engine.INSTRUCTION_SETS[self.isa]
+        self.cache_scale = 2 if self.lanes == 16 else 1  # Processors with AVX-512 have at least 1 MB of L2.
         self.threads, self.max_memory = threads, max_memory
         self.pool = engine.make_pool(threads)
         self.idle_arenas: list[Array] = []  # One per run that has ever overlapped another.

@@ -91,7 +91,7 @@ def emit_gemm(
     depth = weights.depth
     task_rows, task_columns = _task_shape(machine, batches, rows, weights)
     is_resident = depth * task_columns <= _RESIDENT_WORDS
-    tallest = _SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth)
+    tallest = machine.cache_scale * (_SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth))
     block_rows = lesser(task_rows, even_piece(task_rows, tallest, _TILE_ROWS))
     is_float = weights.arithmetic == "FLOATS"
     fields: dict[str, Any] = {}

@@ -50,7 +50,7 @@ def emit_winograd(
     nbytes = 4 * points * channels * round_up(columns, machine.lanes)
     weights = asm.prepared(weight, ("winograd", unit), nbytes, transform)
     tiles = images * divide_up(axes[0].output, unit) * divide_up(axes[1].output, unit)
-    largest = max(_FEWEST_TILES, _BLOCK_WORDS / (points * (channels + columns)))
+    largest = machine.cache_scale * max(_FEWEST_TILES, _BLOCK_WORDS / (points * (channels + columns)))
     blocks = divide_up(tiles, even_piece(tiles, largest))
     column_pieces = 1
     if blocks >= machine.threads:
