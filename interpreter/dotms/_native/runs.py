@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -16,8 +16,10 @@ from dotms._facts import AnyFact, Fact
 from dotms._job import Job
 from dotms._native.assembler import Assembler
 from dotms._native.bands import fuse_bands
+from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
 from dotms._native.machine import Machine
+from dotms._native.parts import read_in_place
 from dotms._native.registry import lower
 from dotms._native.repeats import Lowered, geometry
 from dotms._native.views import Buffer, Sizes, View
@@ -65,6 +67,11 @@ def is_native(fact: AnyFact) -> bool:
     return isinstance(fact, Fact) and 0 not in fact.shape and not fact.dtype.hasobject
 
 
+def joined_instructions(asm: Assembler, kept: Collection[Buffer]) -> list[Instruction]:
+    """Its instructions, with fewer tensors between them. `kept` buffers are read from outside."""
+    return fuse_bands(read_in_place(asm.instructions, kept, asm.machine), kept, asm.machine)
+
+
 def call_program(
     machine: Machine, program: Program, state: RunState, arrays: Iterable[Array], clock: Array | None = None
 ) -> int:
@@ -94,7 +101,7 @@ class NativeRun:
         self.machine, self.results, self._dying = asm.machine, results, dying
         taken = set(asm.inputs.values())
         outputs = [own_buffer(asm, asm.views[tensor], taken) for tensor in results]
-        instructions = fuse_bands(asm.instructions, taken, asm.machine)
+        instructions = joined_instructions(asm, taken)
         self.inputs = list(asm.inputs)
         self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
         self.layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]

@@ -17,11 +17,10 @@ from dotms._facts import AnyFact, Fact
 from dotms._graph import Graph
 from dotms._job import Job
 from dotms._native.assembler import Assembler
-from dotms._native.bands import fuse_bands
 from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
 from dotms._native.machine import Machine
-from dotms._native.runs import add_job, call_program, is_native
+from dotms._native.runs import add_job, call_program, is_native, joined_instructions
 from dotms._native.views import Buffer, View
 from dotms._ops.control import PartialFusion, Switch
 from dotms._prepare.order import is_tail_call
@@ -132,7 +131,7 @@ class _Compiler:
         read = {tensor for node in subgraph.nodes for tensor in node.inputs}
         kept = {view.buffer for bound in calls for view in bound.arguments}
         parameters = [asm.views[tensor] if tensor in read else None for tensor in subgraph.inputs]
-        return _Block(parameters, fuse_bands(asm.instructions, kept, self.machine), condition, calls)
+        return _Block(parameters, joined_instructions(asm, kept), condition, calls)
 
     def _places(self, arguments: Sequence[View]) -> list[View]:
         """A parameter that is passed on keeps its place, so what a loop only carries is never copied."""

@@ -105,7 +105,7 @@ INLINE void input_vector(const float *const *pixels, i64 shift, i64 ahead, float
 }
 
 // Pixels are reached through a table of addresses. Among tiles without padding, one table serves, shifted.
-INLINE void input_tiles(const Winograd *s, Range tiles, float *to, i64 plane, int unit) {
+INLINE void input_tiles(const Winograd *s, Part part, Range tiles, float *to, i64 plane, int unit) {
   const Axis *v = &s->vertical, *h = &s->horizontal;
   const int side = unit + 2;
   const float *pixels[36];
@@ -113,21 +113,21 @@ INLINE void input_tiles(const Winograd *s, Range tiles, float *to, i64 plane, in
   bool was_inner = false;
   for (i64 t = tiles.begin, origin = 0; t < tiles.end; t++, to += round_up(s->channels, LANES)) {
     const i64 top = corner.y - v->before, left = corner.x - h->before;
-    const i64 start = ((corner.image * v->size + top) * h->size + left) * s->channels;
+    const i64 start = ((corner.image * v->size + top) * h->size + left) * part.pixel_stride;
     const bool is_inner = top >= 0 && top + side <= v->size && left >= 0 && left + side <= h->size;
     if (!is_inner || !was_inner) {
       origin = start;
       for (int y = 0; y < side; y++) {
         const uint64_t width = top + y >= 0 && top + y < v->size ? h->size : 0;
-        const float *row = s->x + start + y * h->size * s->channels;
+        const float *row = part.data + start + y * h->size * part.pixel_stride;
         UNROLLED for (int x = 0; x < side; x++) {
-          pixels[y * side + x] = (uint64_t)(left + x) < width ? row + x * s->channels : s->padding;
+          pixels[y * side + x] = (uint64_t)(left + x) < width ? row + x * part.pixel_stride : s->padding;
         }
       }
     }
-    EACH_VECTOR(c, n, s->channels, {
+    EACH_VECTOR(c, n, part.channels, {
       const i64 shift = start - origin + c;
-      input_vector(pixels, shift, shift + unit * s->channels, to + c, plane, n, unit);
+      input_vector(pixels, shift, shift + unit * part.pixel_stride, to + c, plane, n, unit);
     });
     was_inner = is_inner, step_corner(s, &corner, unit);
   }
@@ -196,19 +196,23 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const i64 count = tiles.end - tiles.begin, in_pitch = round_up(s->channels, LANES), out_pitch = s->task_columns;
   const i64 in_plane = count * in_pitch + 16, out_plane = count * out_pitch + 16;
   float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
-  input_tiles(s, tiles, inputs, in_plane, unit);
+  for (i64 i = 0, channel = 0; i < s->part_count; channel += shared->parts[i++].channels) {
+    input_tiles(s, shared->parts[i], tiles, inputs + channel, in_plane, unit);
+  }
   // Whole vectors: the padding columns have zero weights.
   Product m = {.a = inputs, .a_stride = in_pitch, .b = s->weights + columns.begin * s->channels, .y = (char *)products,
                .y_stride = out_pitch, .rows = count, .depth = s->channels, .epilogue = &NO_EPILOGUE,
                .vectors = s->vectors, .columns = {0, round_up(columns.end - columns.begin, LANES)}};
   // The products leave memory idle, so they fetch the pixels of a later row of tiles.
-  const i64 x_size = s->images * v->size * h->size * s->channels;
-  const i64 y_size = s->images * v->output * h->output * s->columns;
   const i64 later = column_pieces == 1 ? tiles.begin + across : all_tiles;
-  Forerunner next_x = share_of(s->x, x_size, later + count, count, all_tiles, points);
-  Forerunner next_y = share_of(s->y, y_size, later, count, all_tiles, points);
+  Forerunner next[1 + sizeof s->parts / sizeof(Part)];
+  next[0] = share_of(s->y, s->images * v->output * h->output * s->columns, later, count, all_tiles, points);
+  for (i64 i = 0; i < s->part_count; i++) {
+    const i64 size = s->images * v->size * h->size * shared->parts[i].pixel_stride;
+    next[1 + i] = share_of(shared->parts[i].data, size, later + count, count, all_tiles, points);
+  }
   for (i64 point = 0; point < points; point++) {
-    advance(&next_x), advance(&next_y);
+    for (i64 i = 0; i <= s->part_count; i++) advance(&next[i]);
     multiply(&m);
     m.a += in_plane, m.b += packed_size(s->channels, s->columns), m.y += out_plane * sizeof(float);
   }

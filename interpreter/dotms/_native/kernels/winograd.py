@@ -61,7 +61,8 @@ def emit_winograd(
     asm.emit(
         "Winograd", divide_up(tiles, task_tiles) * divide_up(columns, task_columns),
         scratch=4 * points * (task_tiles * (round_up(channels, machine.lanes) + task_columns) + 32),
-        x=x, weights=weights, y=y, epilogue=epilogue.fields(), images=images, vertical=axes[0], horizontal=axes[1],
+        parts=[{"data": x, "channels": channels, "pixel_stride": channels}], part_count=1,
+        weights=weights, y=y, epilogue=epilogue.fields(), images=images, vertical=axes[0], horizontal=axes[1],
         padding=asm.constant(("zeros", channels), lambda: np.zeros(channels, np.float32)),
         task_tiles=task_tiles, task_columns=task_columns, **layer,
     ).may_overwrite(epilogue.residual, y)  # fmt: skip
