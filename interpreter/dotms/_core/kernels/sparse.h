@@ -1,15 +1,16 @@
 // A product that skips the zeros of A, which after a ReLU are often most of it.
-// A tile is a few rows high, so that they have zeros in common, and several panels wide to make up for it.
+// A tile is only two rows high, so that they have zeros in common, and several panels wide to make up for it.
 // Such a tile reads the weights fast, so the depth goes by in slices whose weights stay in L1.
 #pragma once
 
 #include "multiply.h"
 
-#define SPARSE_ROWS (ACCUMULATORS > 16 ? 3 : 2)
-#define SPARSE_PANELS (ACCUMULATORS / SPARSE_ROWS / USUAL_VECTORS)
+#define SPARSE_ROWS 2
+#define SPARSE_SUMS (ACCUMULATORS < 16 ? ACCUMULATORS : 16)
+#define SPARSE_PANELS (SPARSE_SUMS / SPARSE_ROWS / USUAL_VECTORS)
 #define SPARSE_WIDTH (USUAL_VECTORS * LANES)
 #define SLICE 64
-#define HIGHEST_DENSITY 0.7  // Beyond this, the dense tiles are faster.
+#define HIGHEST_DENSITY 0.75  // Beyond this, the dense tiles are faster.
 
 typedef uint64_t Mask;  // A bit for each step of a slice at which some row of a tile is not zero.
 
@@ -91,7 +92,7 @@ INLINE void sparse_panels(const Product *shared, i64 column, const Mask *masks, 
       }
       const float *a[SPARSE_ROWS];
       UNROLLED for (int r = 0; r < SPARSE_ROWS; r++) a[r] = m->a + tile_row(m, tile, r) * m->a_stride + k;
-      vec sums[ACCUMULATORS];
+      vec sums[SPARSE_SUMS];
       if (k) UNROLLED for (int i = 0; i < size; i++) sums[i] = waiting[tile * size + i];
       else UNROLLED for (int i = 0; i < size; i++) sums[i] = bias_at(m->epilogue, column + i % vectors * LANES, LANES);
       accumulate_sparse(sums, a, b, masks[tile], vectors);
@@ -104,7 +105,7 @@ INLINE void sparse_panels(const Product *shared, i64 column, const Mask *masks, 
 // Returns the first column that is left for the dense tiles. Scratch holds the waiting sums, then the masks.
 OUT_OF_LINE i64 multiply_sparse(const Product *m, char *scratch) {
   vec *waiting = (vec *)scratch;
-  Mask *masks = (Mask *)(waiting + divide_up(m->rows, SPARSE_ROWS) * ACCUMULATORS);
+  Mask *masks = (Mask *)(waiting + divide_up(m->rows, SPARSE_ROWS) * SPARSE_SUMS);
   i64 column = m->columns.begin, left = (m->columns.end - column) / SPARSE_WIDTH;
   // One row waits for memory, which serves whole panels faster than scattered lines.
   if (!left || m->rows == 1 || !find_zeros(m, masks)) return column;
