@@ -111,7 +111,9 @@ typedef struct {
 #define EACH_FILTER(X) \
   EACH_FORM(X, 8, 0) EACH_FORM(X, 7, 0) EACH_FORM(X, 5, 0) EACH_FORM(X, 8, 1) EACH_FORM(X, 7, 1) EACH_FORM(X, 5, 1)
 #define DEFINE_FILTER(W, I, T, S) \
-  static void filter_##W##_##I##_##T##_##S(const Depthwise *s, const Strip *strip) { filter_strip(s, strip, W, T, S, I); }
+  static void filter_##W##_##I##_##T##_##S(const Depthwise *s, const Strip *strip) { \
+    filter_strip(s, strip, W, T, S, I); \
+  }
 EACH_FILTER(DEFINE_FILTER)
 
 static Filter choose_filter(const Depthwise *s) {

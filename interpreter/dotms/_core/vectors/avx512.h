@@ -17,8 +17,12 @@ INLINE void narrow(char *p, ivec v) { _mm_storeu_si128((__m128i_u *)p, _mm512_cv
 INLINE __mmask16 mask_for(i64 n) { return (1u << n) - 1; }
 INLINE vec load_part(const float *p, i64 n) { return _mm512_maskz_loadu_ps(mask_for(n), p); }
 INLINE void store_part(float *p, vec v, i64 n) { _mm512_mask_storeu_ps(p, mask_for(n), v); }
-INLINE ivec widen_part(const char *p, i64 n) { return (ivec)_mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(mask_for(n), p)); }
-INLINE void narrow_part(char *p, ivec v, i64 n) { _mm_mask_storeu_epi8(p, mask_for(n), _mm512_cvtsepi32_epi8((__m512i)v)); }
+INLINE ivec widen_part(const char *p, i64 n) {
+  return (ivec)_mm512_cvtepi8_epi32(_mm_maskz_loadu_epi8(mask_for(n), p));
+}
+INLINE void narrow_part(char *p, ivec v, i64 n) {
+  _mm_mask_storeu_epi8(p, mask_for(n), _mm512_cvtsepi32_epi8((__m512i)v));
+}
 
 // Written out, so that a sum stays in its register: the compiler would move sums about, and spill some.
 INLINE vec add_product(vec sum, vec a, vec b) {
