@@ -133,7 +133,8 @@ def test_a_spawned_child_gets_an_interpreter():
 
 @needs_proc
 def test_workers_sleep_when_idle_and_end_with_their_interpreter():
-    assert is_right(dotms.Interpreter(layer(), backend="numpy"))  # Starts BLAS's threads, if it has any.
+    # BLAS starts its own threads at the first large product after a fork, so do that product before counting.
+    assert is_right(dotms.Interpreter(layer(), backend="numpy"), 400)
     gc.collect()
     before = thread_ids()
     net = dotms.Interpreter(layer(), threads=4)
