@@ -3,11 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-import dotms._native.kernels  # noqa: F401 (importing it registers the kernels)
+import dotms._native.lowerings  # noqa: F401 (importing it registers the kernels)
 from dotms._errors import UnsupportedError
-from dotms._native.kernels.quantized import INTEGER_KERNELS
-from dotms._native.registry import LOWERINGS
-from dotms._ops.pointwise import Unary
+from dotms._native.lowerings.quantized import INTEGER_KERNELS
+from dotms._native.lowerings.registry import LOWERINGS
+from dotms._ops.math.pointwise import Unary
 from dotms._ops.quantized import QuantDTypeCast
 from dotms._ops.registry import OPERATORS, POPULATE
 from dotms._read.records import primitive_names

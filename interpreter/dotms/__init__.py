@@ -5,32 +5,32 @@ from typing import TYPE_CHECKING
 
 from dotms._errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
 from dotms._interpreter import Interpreter
+from dotms._ir.quantization import Quantization
 from dotms._model import Model, load
-from dotms._outputs import Outputs
-from dotms._quantization import Quantization
+from dotms._runtime.outputs import Outputs
 from dotms._shapes import NodeShapes, Shapes, TensorInfo
 
 # The tools are imported on first use, so that a program that only runs models does not wait for them.
 if TYPE_CHECKING:
-    from dotms._tools.accuracy import Accuracy, OutputAccuracy
     from dotms._tools.bench import Timings, bench
-    from dotms._tools.benchmark import BenchmarkResult, NodeTotal, benchmark
     from dotms._tools.check import Findings, TensorValues, check
-    from dotms._tools.diff import diff
-    from dotms._tools.diffing.report import Diff, LayerDiff
+    from dotms._tools.diff.api import diff
+    from dotms._tools.diff.report import Diff, LayerDiff
     from dotms._tools.dot import to_dot
     from dotms._tools.dump import DumpedTensor, dump
     from dotms._tools.inspect import Inspection, OperatorUse, inspect
+    from dotms._tools.official.accuracy import Accuracy, OutputAccuracy
+    from dotms._tools.official.benchmark import BenchmarkResult, NodeTotal, benchmark
     from dotms._tools.profile import Profile, ProfileRow
     from dotms._tools.upgrade import Upgraded, upgrade
 else:
     _TOOLS = {
-        "accuracy": ["Accuracy", "OutputAccuracy"],
+        "official.accuracy": ["Accuracy", "OutputAccuracy"],
         "bench": ["Timings", "bench"],
-        "benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
+        "official.benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
         "check": ["Findings", "TensorValues", "check"],
-        "diff": ["diff"],
-        "diffing.report": ["Diff", "LayerDiff"],
+        "diff.api": ["diff"],
+        "diff.report": ["Diff", "LayerDiff"],
         "dot": ["to_dot"],
         "dump": ["DumpedTensor", "dump"],
         "inspect": ["Inspection", "OperatorUse", "inspect"],

@@ -1,16 +1,13 @@
 """The exceptions that dotms raises."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from dotms._shapes import Shapes
+from typing import Any
 
 
 class Error(Exception):
     """Any failure of dotms."""
 
-    partial: "Shapes | None" = None
-    """When `Model.infer_shapes` fails: all that it inferred before the failing node."""
+    partial: Any = None
+    """When `Model.infer_shapes` fails: the `Shapes` that it inferred before the failing node."""
 
 
 class InvalidModelError(Error):

@@ -8,24 +8,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from dotms._cache import BoundedCache
-from dotms._dtypes import Array
 from dotms._errors import InputError, UnsupportedError
 from dotms._infer.inputs import input_facts
-from dotms._inputs import Inputs, convert_inputs, in_order
+from dotms._ir.dtypes import Array
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import Value
 from dotms._model import Model, load
-from dotms._outputs import Outputs
-from dotms._prepare.support import require_supported
-from dotms._read.budget import DEFAULT_MAX_MEMORY
+from dotms._prepare import require_supported
 from dotms._read.file import ModelSource
-from dotms._real_values import dequantize_output, quantize_input
-from dotms._run_state import RunState
-from dotms._runner import Runner
-from dotms._schedule.steps import Backend
+from dotms._runtime.cache import BoundedCache
+from dotms._runtime.inputs import Inputs, convert_inputs, dequantize_output, in_order, quantize_input
+from dotms._runtime.observe import find_tensors, watching
+from dotms._runtime.outputs import Outputs
+from dotms._runtime.runner import Runner
+from dotms._runtime.state import RunState
+from dotms._runtime.steps import Backend
 from dotms._simplify.constants import Constants
-from dotms._tensor import Tensor
-from dotms._values import Value
-from dotms._watch import find_tensors, watching
 
 _MOST_THREADS = 1024
 _MOST_SELECTIONS = 8

@@ -4,21 +4,21 @@ import operator
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from dotms._dims import unknown
 from dotms._errors import Error, InputError, InvalidModelError
-from dotms._facts import AnyFact, Fact, Opaque
-from dotms._graph import Graph
 from dotms._infer.graph import Inference
 from dotms._infer.inputs import infer_for_display, input_facts
 from dotms._infer.node import facts_of
-from dotms._inputs import blame_shapes, check_shape, position_of
-from dotms._populate import populate
+from dotms._ir.dims import unknown
+from dotms._ir.facts import AnyFact, Fact, Opaque
+from dotms._ir.graph import Graph
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.tensor import Tensor
+from dotms._ops.control.calls import is_tail_call
 from dotms._prepare import prepare
-from dotms._prepare.order import is_tail_call
-from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.file import ModelSource, read_file
+from dotms._read.populate import populate
+from dotms._runtime.inputs import blame_shapes, check_shape, position_of
 from dotms._shapes import NodeShapes, Shapes, TensorInfo, describe
-from dotms._tensor import Tensor
 
 
 def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, overload
 
-from dotms._dims import display
-from dotms._dtypes import DType
-from dotms._facts import AnyFact, ClosureFact, Fact, ListFact
-from dotms._quantization import Quantization
-from dotms._tensor import Layout, Tensor
+from dotms._ir.dims import display
+from dotms._ir.dtypes import DType
+from dotms._ir.facts import AnyFact, ClosureFact, Fact, ListFact
+from dotms._ir.quantization import Quantization
+from dotms._ir.tensor import Layout, Tensor
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dotms._read.records import Record
+from dotms._ir.record import Record
 from support import Builder
 
 

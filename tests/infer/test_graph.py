@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._dims import is_unknown, unknown
-from dotms._dtypes import FLOAT32, INT32
-from dotms._facts import Fact, Opaque
 from dotms._infer.graph import infer_graph
+from dotms._ir.dims import is_unknown, unknown
+from dotms._ir.dtypes import FLOAT32, INT32
+from dotms._ir.facts import Fact, Opaque
 from support import Builder
 from support.control import assert_runs, branch_model, jump, while_model
 

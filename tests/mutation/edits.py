@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from dotms._dtypes import DTYPES, LIST_CODE, STRING
-from dotms._read.quant_params import QUANT_PARAM
-from dotms._read.records import Record, primitive_names
+from dotms._ir.dtypes import DTYPES, LIST_CODE, STRING
+from dotms._ir.record import Record
+from dotms._read.quantization import QUANT_PARAM
+from dotms._read.records import primitive_names
 from mutation.values import is_small, other, other_elements, other_list, other_vector, refitted
 
 _CODES = [*DTYPES, LIST_CODE, 0]

@@ -8,7 +8,7 @@ import pytest
 
 import dotms
 from dotms import _interpreter
-from dotms._inputs import convert_inputs
+from dotms._runtime.inputs import convert_inputs
 
 _MOST_BYTES = 2**15
 

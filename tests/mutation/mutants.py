@@ -9,7 +9,7 @@ from unittest import mock
 import flatbuffers
 import numpy as np
 
-from dotms._dtypes import DTYPES
+from dotms._ir.dtypes import DTYPES
 from dotms._read.identify import identify
 from dotms._read.records import decode
 from dotms._write.records import encode

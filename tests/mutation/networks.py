@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from dotms._read.records import Record
+from dotms._ir.record import Record
 from support import Builder, encoders
 from support.control import branch_model, while_model
 

@@ -37,7 +37,7 @@ def test_damaged_models_give_a_result_or_an_error(tmp_path):
 )
 def test_a_planted_fault_is_found(tmp_path, sabotage, report):
     (tmp_path / "sitecustomize.py").write_text(
-        "import os, warnings, numpy as np, dotms._runner as runner\n"
+        "import os, warnings, numpy as np, dotms._runtime.runner as runner\n"
         "def execute(planner, *rest, sound=runner.execute):\n"
         f"    results = sound(planner, *rest); {sabotage}; return results\n"
         "runner.execute = execute\n"

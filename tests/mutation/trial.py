@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 import dotms
-from dotms._run_state import RunState
+from dotms._runtime.state import RunState
 from support import BACKENDS
 
 MAX_MEMORY = 2**25

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from dotms._dtypes import STRING
+from dotms._ir.dtypes import STRING
 
 _EDGES = [
     sign * 2**bits + step

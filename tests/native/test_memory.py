@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._ir.tracing import Trace
 from dotms._native.arena import Lifetime, place
-from dotms._tracing import Trace
 from support.layers import convolve
 from support.trial import Trial, assert_close
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._schedule.planner import Planner
+from dotms._runtime.planner import Planner
 from support.layers import convolve
 from support.trial import Trial, assert_close, poisoned_arenas
 

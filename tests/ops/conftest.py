@@ -35,6 +35,6 @@ def _record_primitives(monkeypatch):
 def checked_primitives(request):
     """Pairs of schema and primitive. A test that asks for them runs last."""
     selected = {item.path for item in request.session.items}
-    if request.config.option.keyword or not selected >= set(Path(__file__).parent.glob("test_*.py")):
+    if request.config.option.keyword or not selected >= set(Path(__file__).parent.rglob("test_*.py")):
         pytest.skip("it needs all the operator tests to run first")
     return _CHECKED

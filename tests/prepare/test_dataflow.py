@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._ops.control import Call
+from dotms._ops.control.calls import Call
 from support import Builder
 from support.control import assert_runs
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._read import entropy
+from dotms._read.compression import entropy
 from dotms._read.file import read_file
 from support import Builder, assert_same, encoders
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._ir.record import Record
 from dotms._read.file import read_file
-from dotms._read.records import Record
 from support import Builder, assert_same
 
 WEIGHTS = np.float32([1, -2, 3.5])

@@ -7,7 +7,7 @@ import pytest
 
 import dotms
 from dotms._read.records import decode, generated
-from dotms._read.strings import read_strings
+from dotms._read.tensors import read_strings
 from support import Builder
 
 

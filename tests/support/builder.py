@@ -15,8 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dotms._dtypes import code_of
-from dotms._read.records import Record, primitive_names
+from dotms._ir.dtypes import code_of
+from dotms._ir.record import Record
+from dotms._read.records import primitive_names
 from dotms._write.records import encode
 
 IDENTIFIERS = {"current": b"MSL2", "1.1": b"MSL1", "1.0": None}

@@ -3,7 +3,7 @@
 import numpy as np
 
 import dotms
-from dotms._ops.activation_type import ActivationType
+from dotms._ops.math.activation_type import ActivationType
 
 SAME = 1
 QUANTIZED = 5

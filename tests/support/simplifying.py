@@ -3,8 +3,8 @@
 import pytest
 
 import dotms
-from dotms._ops.activation import Activation
 from dotms._ops.fused import Fused
+from dotms._ops.math.activation import Activation
 from support.trial import INSTRUCTION_SETS, Trial
 
 SIZINGS = ("static", "dynamic", "resized")

@@ -9,7 +9,7 @@ import numpy as np
 import dotms
 from dotms._core import engine
 from dotms._native.machine import ALIGNMENT, Machine
-from dotms._run_state import RunState
+from dotms._runtime.state import RunState
 from support.builder import Builder, as_array
 
 INSTRUCTION_SETS = [name for name, *_ in engine.INSTRUCTION_SETS]

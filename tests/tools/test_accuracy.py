@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._tools.accuracy import judge
-from dotms._tools.out_file import read_out_file
+from dotms._tools.official.accuracy import judge
+from dotms._tools.official.out_file import read_out_file
 
 EXAMPLE = b"scores 2 1 3\n0.1 0.7 0.2\nlabel 1 1\n1\n"
 

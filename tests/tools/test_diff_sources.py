@@ -125,6 +125,6 @@ def test_a_bad_source_is_named(tmp_path, suffix, module, content):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("dotms._tools.diff.find_spec", lambda module: None)
+    monkeypatch.setattr("dotms._tools.diff.api.find_spec", lambda module: None)
     with pytest.raises(dotms.UnsupportedError, match="pip install onnx onnxruntime"):
         dotms.diff(gated((1, 4, 2, 2)), "m.onnx")

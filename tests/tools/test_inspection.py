@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._facts import Fact
+from dotms._ir.facts import Fact
 from dotms._ops.fused import Fused, ScaledAttention, SelfAttention
-from dotms._ops.linear import MatMulFusion
+from dotms._ops.nn.linear import MatMulFusion
 from dotms._tools.arithmetic import multiply_adds
 from support import BACKENDS, Builder
 from support.control import while_model

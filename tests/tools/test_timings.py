@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import dotms
-from dotms._facts import Fact
-from dotms._graph import Node
-from dotms._job import Job
-from dotms._ops.linear import MatMulFusion
+from dotms._ir.facts import Fact
+from dotms._ir.graph import Node
+from dotms._ops.nn.linear import MatMulFusion
+from dotms._runtime.state import Job
 from dotms._tools.profile import Profiler
 from support import BACKENDS, Builder
 from support.control import while_model

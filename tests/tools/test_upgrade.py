@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._ir.record import Record
 from dotms._read.file import read_file
-from dotms._read.records import Record
 from support import Builder, assert_same
 from support.control import assert_runs
 

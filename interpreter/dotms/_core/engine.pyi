@@ -1,4 +1,6 @@
-from dotms._dtypes import Array
+from typing import Any
+
+from numpy.typing import NDArray
 
 INSTRUCTION_SETS: tuple[tuple[str, int, int, bool], ...]
 """Those of this processor, slowest first: name, lanes, vectors in the widest tile, whether it has VNNI."""
@@ -7,8 +9,8 @@ DECLARATIONS: str
 """steps.def, one declaration per line."""
 
 def make_pool(threads: int, /) -> object: ...
-def address(array: Array, /) -> int: ...
-def run(pool: object, isa: int, program: bytes, seconds_left: float, clock: int, /, *buffers: Array) -> int:
+def address(array: NDArray[Any], /) -> int: ...
+def run(pool: object, isa: int, program: bytes, seconds_left: float, clock: int, /, *buffers: NDArray[Any]) -> int:
     """Run a linked program on the arena and the other buffers. Returns its exit number, or 0 if time ran out.
 
     `clock` is 0, or the address of a float64 array that gets the time at the start and after each step.

@@ -12,13 +12,12 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from dotms._errors import Error
-from dotms._facts import AnyFact, ClosureFact, Opaque
-from dotms._graph import Graph, Node
 from dotms._infer.node import facts_of, infer_node
-from dotms._join import detach, widen
-from dotms._ops.control import Call, PartialFusion
-from dotms._prepare.order import is_tail_call
-from dotms._tensor import Tensor
+from dotms._ir.facts import AnyFact, ClosureFact, Opaque
+from dotms._ir.graph import Graph, Node
+from dotms._ir.join import detach, widen
+from dotms._ir.tensor import Tensor
+from dotms._ops.control.calls import Call, PartialFusion, is_tail_call
 
 _Site: TypeAlias = tuple[int, int]
 """A subgraph and a node's position in it. The position after the last node is its return."""

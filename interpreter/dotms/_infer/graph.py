@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dotms._errors import Error
-from dotms._facts import AnyFact, ClosureFact, Opaque
-from dotms._graph import Graph
 from dotms._infer.fixpoint import Fixpoint, solve
-from dotms._ops.control import Call
-from dotms._tensor import Tensor
+from dotms._ir.facts import AnyFact, ClosureFact, Opaque
+from dotms._ir.graph import Graph
+from dotms._ir.tensor import Tensor
+from dotms._ops.control.calls import Call
 
 
 @dataclass(slots=True)

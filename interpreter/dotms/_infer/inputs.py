@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dotms._dims import Dim, broadcast_names, named, substitute
 from dotms._errors import InvalidModelError
-from dotms._facts import Fact
-from dotms._graph import Graph
 from dotms._infer.graph import Inference, infer_graph
-from dotms._tensor import Tensor
+from dotms._ir.dims import Dim, broadcast_names, named, substitute
+from dotms._ir.facts import Fact
+from dotms._ir.graph import Graph
+from dotms._ir.tensor import Tensor
 
 # Files do not name dimensions. These are what each position usually means.
 _USUAL_NAMES = {

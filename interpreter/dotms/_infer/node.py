@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dotms._dims import Undetermined
 from dotms._errors import Error, InvalidModelError, LimitError
-from dotms._facts import SMALL, AnyFact, Fact, Opaque, fact_of
-from dotms._graph import Node
-from dotms._ops.base import Operator
-from dotms._read.tensors import MAX_RANK
-from dotms._tensor import Tensor
-from dotms._tensor_list import TensorList
-from dotms._tracing import is_traced
-from dotms._values import Closure, Value
+from dotms._ir.dims import Undetermined
+from dotms._ir.facts import SMALL, AnyFact, Fact, Opaque, fact_of
+from dotms._ir.graph import Node
+from dotms._ir.limits import MAX_RANK
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
+from dotms._ir.tracing import is_traced
+from dotms._ir.values import Closure, TensorList, Value
 
 _CHEAP_INPUT = 4096  # Elements. Inference runs a kernel only on inputs this small.
 _CHEAP_SCRATCH = 2**20  # Bytes.

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dotms._tracing import example, greater, is_traced
+from dotms._ir.tracing import example, greater, is_traced
 
 
 class Lifetime(NamedTuple):

@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 from dotms._core import engine
-from dotms._dtypes import UINT8, Array, DType
-from dotms._facts import Fact, TracedFact
-from dotms._job import Job
+from dotms._ir.dtypes import UINT8, Array, DType
+from dotms._ir.facts import Fact, TracedFact
+from dotms._ir.tensor import Tensor
 from dotms._native.instructions import Instruction
 from dotms._native.link import link
 from dotms._native.machine import Machine, divide_up
 from dotms._native.views import Buffer, LazyBuffer, Sizes, View, collapse
-from dotms._tensor import Tensor
+from dotms._runtime.state import Job
 
 _BYTES_PER_CYCLE = 8
 

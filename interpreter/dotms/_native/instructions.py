@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dotms._job import Job
 from dotms._native.declarations import lay_out
 from dotms._native.views import View
+from dotms._runtime.state import Job
 
 
 class Instruction:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from dotms._core import engine
-from dotms._dtypes import Array
+from dotms._ir.dtypes import Array
+from dotms._ir.tracing import Traced, example, greater
 from dotms._native.arena import Lifetime, place
 from dotms._native.declarations import KERNEL_NUMBERS, codes_of
 from dotms._native.instructions import Instruction
 from dotms._native.machine import ALIGNMENT, Machine, round_up
 from dotms._native.views import Buffer
-from dotms._tracing import Traced, example, greater
 
 _SCRATCH_SLACK = 256  # Kernels may write a vector past what they use; this also keeps threads off each other's lines.
 _STEP_WORDS = 5

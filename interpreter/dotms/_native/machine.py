@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from dotms._core import engine
-from dotms._dtypes import Array
 from dotms._errors import InputError, LimitError
-from dotms._tracing import greater, lesser, pinned
+from dotms._ir.dtypes import Array
+from dotms._ir.tracing import greater, lesser, pinned
 
 _T = TypeVar("_T")
 

@@ -8,23 +8,22 @@ from typing import cast
 
 import numpy as np
 
-import dotms._native.kernels  # noqa: F401
+import dotms._native.lowerings  # noqa: F401
 from dotms._core import engine
-from dotms._dtypes import Array, DType
 from dotms._errors import LimitError
-from dotms._facts import AnyFact, Fact
-from dotms._job import Job
+from dotms._ir.dtypes import Array, DType
+from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.tensor import Tensor
 from dotms._native.assembler import Assembler
-from dotms._native.bands import fuse_bands
 from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
+from dotms._native.lowerings.registry import lower
 from dotms._native.machine import Machine
-from dotms._native.parts import read_in_place
-from dotms._native.registry import lower
+from dotms._native.passes.concat_in_place import read_in_place
+from dotms._native.passes.inverted_residual import fuse_bands
 from dotms._native.repeats import Lowered, geometry
 from dotms._native.views import Buffer, Sizes, View
-from dotms._run_state import Frame, RunState
-from dotms._tensor import Tensor
+from dotms._runtime.state import Frame, Job, RunState
 
 
 def add_job(asm: Assembler, job: Job) -> bool:

@@ -7,9 +7,9 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from dotms._dtypes import Array, DType
-from dotms._facts import Fact
-from dotms._ops.slicing import Index, span_of
+from dotms._ir.dtypes import Array, DType
+from dotms._ir.facts import Fact
+from dotms._ops.array.slicing import Index, span_of
 
 Sizes = tuple[int, ...]
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from dotms._dims import differ
-from dotms._dtypes import BOOL, Array
 from dotms._errors import UnsupportedError
-from dotms._facts import Fact
-from dotms._ops.base import Operator
+from dotms._ir.dims import differ
+from dotms._ir.dtypes import BOOL, Array
+from dotms._ir.facts import Fact
+from dotms._ir.operator import Operator
+from dotms._ops.array.scatter import TensorScatterAdd
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, broadcast, require, require_kind, same_dtype
-from dotms._ops.scatter import TensorScatterAdd
 
 
 class IsInf(Operator):

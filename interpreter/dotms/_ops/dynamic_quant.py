@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32, INT8, Array, code_of
-from dotms._encoding import quantize, round_half_away
 from dotms._errors import UnsupportedError
-from dotms._facts import Fact
-from dotms._ops.base import Operator, parameters
+from dotms._ir.dtypes import FLOAT32, INT8, Array, code_of
+from dotms._ir.facts import Fact
+from dotms._ir.operator import Operator, parameters
+from dotms._ir.quantization import quantize, round_half_away
 from dotms._ops.registry import operator
 from dotms._ops.rules import FLOATS, normalize_axis, require_kind
 

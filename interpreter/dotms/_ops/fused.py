@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from dotms._dims import Dim, Shape, differ, product, shape_text
-from dotms._dtypes import Array
-from dotms._facts import Fact
-from dotms._ops.activation import Activation, PReLUFusion
-from dotms._ops.base import Operator, parameters
-from dotms._ops.linear import MatMulFusion
-from dotms._ops.reshape import Reshaping
+from dotms._ir.dims import Dim, Shape, differ, product, shape_text
+from dotms._ir.dtypes import Array
+from dotms._ir.facts import Fact
+from dotms._ir.operator import Operator, parameters
+from dotms._ops.array.reshape import Reshaping
+from dotms._ops.math.activation import Activation, PReLUFusion
+from dotms._ops.nn.linear import MatMulFusion
+from dotms._ops.nn.softmax import Softmax
 from dotms._ops.rules import broadcast, require, same_shape
-from dotms._ops.softmax import Softmax
 
 HEADS_AFTER_ROWS = (0, 2, 1, 3)
 

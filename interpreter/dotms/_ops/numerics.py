@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from dotms._dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
 from dotms._errors import InputError
+from dotms._ir.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
 
 _ERF_REACH = 6  # Beyond this, erf rounds to 1 even in float64.
 _ERF_STEPS = 256  # Grid points per unit.

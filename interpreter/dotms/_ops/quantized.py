@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dotms._dims import differ
-from dotms._dtypes import FLOAT32, INT8, UINT8, Array, DType, dtype_name
-from dotms._encoding import Encoding
 from dotms._errors import UnsupportedError
-from dotms._facts import SMALL, AnyFact, Fact
-from dotms._ops.base import Operator, parameters
+from dotms._ir.dims import differ
+from dotms._ir.dtypes import FLOAT32, INT8, UINT8, Array, DType, dtype_name
+from dotms._ir.facts import SMALL, AnyFact, Fact
+from dotms._ir.operator import Operator, parameters
+from dotms._ir.quantization import Encoding
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, normalize_axis, require, require_kind
 

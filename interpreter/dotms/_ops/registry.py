@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
-from dotms._dtypes import Array
 from dotms._errors import UnsupportedError
-from dotms._ops.base import Operator, parameters
-from dotms._origin import Origin, Schema
-from dotms._read.records import Record
-from dotms._tensor import Tensor
+from dotms._ir.dtypes import Array
+from dotms._ir.graph import Origin, Schema
+from dotms._ir.operator import Operator, parameters
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
 
 _Op = TypeVar("_Op", bound=Operator)
 

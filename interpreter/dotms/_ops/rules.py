@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from dotms._dims import Dim, Shape, differ, is_negative, is_unknown, shape_text, stretch
-from dotms._dtypes import DType, dtype_name
 from dotms._errors import InvalidModelError
-from dotms._facts import Fact
+from dotms._ir.dims import Dim, Shape, differ, is_negative, is_unknown, shape_text, stretch
+from dotms._ir.dtypes import DType, dtype_name
+from dotms._ir.facts import Fact
 
 FLOATS = "f"
 INTEGERS = "iu"

@@ -3,8 +3,8 @@
 from typing import Any, NoReturn
 
 from dotms._errors import UnsupportedError
-from dotms._facts import AnyFact
-from dotms._ops.base import Operator, parameters
+from dotms._ir.facts import AnyFact
+from dotms._ir.operator import Operator, parameters
 
 
 @parameters

@@ -7,10 +7,10 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
-from dotms._dtypes import Array
 from dotms._errors import InputError, InvalidModelError
+from dotms._ir.dtypes import Array
+from dotms._ir.record import Record
 from dotms._read.budget import Budget
-from dotms._read.records import Record
 
 
 def read_external(entries: Sequence[Record], folder: Path | None, budget: Budget) -> Array:

@@ -9,13 +9,14 @@ from typing import TypeAlias
 import numpy as np
 
 from dotms._errors import InvalidModelError, UnsupportedError
-from dotms._origin import Origin
-from dotms._read.budget import DEFAULT_MAX_MEMORY
+from dotms._ir.graph import Origin
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
+from dotms._read.budget import check_sharing
 from dotms._read.identify import declared_schema, identify
-from dotms._read.records import Record, decode
-from dotms._read.sharing import check_sharing
+from dotms._read.records import decode
 from dotms._read.tensors import read_tensors
-from dotms._tensor import Tensor
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 

@@ -6,7 +6,7 @@ import struct
 from flatbuffers.table import Table
 
 from dotms._errors import InvalidModelError, UnsupportedError
-from dotms._origin import Schema
+from dotms._ir.graph import Schema
 
 _ENCRYPTED = b"\xd8\x5e\x3a\x7f"
 _CONVERT = "convert it with MindSpore Lite's converter"

@@ -1,24 +1,22 @@
-"""Decode the file's tensors."""
+"""Decode the file's tensors: numbers, strings and lists."""
 
+import itertools
 import math
 from pathlib import Path
 
 import numpy as np
 
-from dotms._dtypes import DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, dtype_of
 from dotms._errors import Error, InvalidModelError
-from dotms._origin import Origin
-from dotms._read.budget import DEFAULT_MAX_MEMORY, Budget
-from dotms._read.compression import Scheme, scheme_of, unpack
+from dotms._ir.dtypes import DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, dtype_of
+from dotms._ir.graph import Origin
+from dotms._ir.limits import DEFAULT_MAX_MEMORY, MAX_RANK
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import TensorList
+from dotms._read.budget import Budget
+from dotms._read.compression.schemes import Scheme, scheme_of, unpack
 from dotms._read.external import read_external
-from dotms._read.lists import read_list
 from dotms._read.quantization import read_quantization, with_int8_zero_points
-from dotms._read.records import Record
-from dotms._read.strings import read_strings
-from dotms._tensor import Tensor
-from dotms._tensor_list import TensorList
-
-MAX_RANK = 32
 
 
 def read_tensors(
@@ -86,3 +84,32 @@ def _read_elements(data: Array, dtype: DType, dims: tuple[int, ...]) -> Array:
         raise InvalidModelError(f"{dtype}{list(dims)} needs {size:,} bytes, but it has {len(data):,}")
     elements = data[:size] != 0 if dtype == np.bool_ else data[:size].view(dtype)
     return np.require(elements.reshape(dims), requirements="A")
+
+
+_LONGEST_SHAPE = 64
+
+
+def read_list(data: Array) -> TensorList:
+    """The header is int32 words: element dtype, rank, sizes, and (after release 1.1) the number of slots.
+
+    The slots' own shapes follow, but mean nothing: every slot starts unset.
+    """
+    if not len(data):
+        return TensorList(None, None, 0)
+    words = data[: min(len(data) // 4, _LONGEST_SHAPE + 3) * 4].view("<i4").tolist()
+    if len(words) < 2 or not 0 <= words[1] <= min(len(words) - 2, _LONGEST_SHAPE):
+        raise InvalidModelError("its list header is damaged")
+    code, rank, *rest = words
+    return TensorList(DTYPES.get(code), tuple(rest[:rank]) or None, max([0, *rest[rank : rank + 1]]))
+
+
+def read_strings(data: Array, dims: tuple[int, ...]) -> Array:
+    words = data[: len(data) // 4 * 4].view("<i4")
+    count = int(words[0]) if len(words) else -1
+    offsets = words[1 : count + 2].astype(np.int64)
+    gaps = np.diff(offsets, prepend=4 * (count + 2), append=len(data))
+    if count < 0 or len(offsets) != count + 1 or (gaps < 0).any():
+        raise InvalidModelError("its table of string offsets is damaged")
+    strings = np.array([data[start:end].tobytes() for start, end in itertools.pairwise(offsets)], STRING)
+    # The official tools may store the byte length as the shape.
+    return strings.reshape(dims) if min(dims, default=1) > 0 and math.prod(dims) == count else strings

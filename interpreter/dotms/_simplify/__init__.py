@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dotms._facts import Fact
-from dotms._graph import Graph
 from dotms._infer.graph import infer_graph
+from dotms._ir.facts import Fact
+from dotms._ir.graph import Graph
 from dotms._simplify import activations, attention, canonical, epilogues, folding, layer_norm, transposes, weights
 from dotms._simplify.constants import Constants
 from dotms._simplify.rewriter import Rewriter, Rule

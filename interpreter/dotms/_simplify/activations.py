@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dotms._dtypes import Array
-from dotms._graph import Node
-from dotms._ops.activation import Activation
-from dotms._ops.activation_type import ActivationType
-from dotms._ops.arithmetic import AddFusion, DivFusion, Maximum, Minimum, MulFusion, SubFusion
-from dotms._ops.unary import Erf, Neg, Square
+from dotms._ir.dtypes import Array
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ops.math.activation import Activation
+from dotms._ops.math.activation_type import ActivationType
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, Maximum, Minimum, MulFusion, SubFusion
+from dotms._ops.math.unary import Erf, Neg, Square
 from dotms._simplify.rewriter import Rewriter
-from dotms._tensor import Tensor
 
 _AFFINE = (AddFusion, SubFusion, MulFusion, DivFusion, Neg)
 _PARTS = (*_AFFINE, Maximum, Minimum, Square, Erf, Activation)

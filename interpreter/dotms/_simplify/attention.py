@@ -5,22 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from dotms._dims import Shape
-from dotms._dtypes import BOOL, FLOAT32
-from dotms._graph import Node
-from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion
-from dotms._ops.base import Operator
+from dotms._ir.dims import Shape
+from dotms._ir.dtypes import BOOL, FLOAT32
+from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.joining import Concat
+from dotms._ops.array.masking import Where
+from dotms._ops.array.reshape import Reshape, Reshaping
+from dotms._ops.array.splitting import Split
+from dotms._ops.array.transpose import Transpose
 from dotms._ops.fused import HEADS_AFTER_ROWS, Regroup, ScaledAttention, SelfAttention
-from dotms._ops.joining import Concat
-from dotms._ops.linear import MatMulFusion
-from dotms._ops.masking import Where
-from dotms._ops.reshape import Reshape, Reshaping
-from dotms._ops.softmax import Softmax
-from dotms._ops.splitting import Split
-from dotms._ops.transpose import Transpose
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion
+from dotms._ops.nn.linear import MatMulFusion
+from dotms._ops.nn.softmax import Softmax
 from dotms._simplify.rewriter import Rewriter, int32
 from dotms._simplify.transposes import perm_of
-from dotms._tensor import Tensor
 
 _ABSORBING = -1e30  # Adding a score to anything below this leaves it as it is.
 _HEAD_ORDERS = (HEADS_AFTER_ROWS, (0, 2, 3, 1), HEADS_AFTER_ROWS)  # Of queries, keys and values.

@@ -5,11 +5,14 @@ import math
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32
-from dotms._graph import Node
-from dotms._ops.activation import Activation, Elu, LeakyRelu, PReLUFusion
-from dotms._ops.activation_type import ActivationType
-from dotms._ops.arithmetic import (
+from dotms._ir.dtypes import FLOAT32
+from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.reshape import Reshape
+from dotms._ops.math.activation import Activation, Elu, LeakyRelu, PReLUFusion
+from dotms._ops.math.activation_type import ActivationType
+from dotms._ops.math.arithmetic import (
     AddFusion,
     AddN,
     BiasAdd,
@@ -23,13 +26,10 @@ from dotms._ops.arithmetic import (
     RealDiv,
     SubFusion,
 )
-from dotms._ops.base import Operator
-from dotms._ops.normalization import BatchNorm, FusedBatchNorm, ScaleFusion
-from dotms._ops.reshape import Reshape
+from dotms._ops.math.unary import Clip, Rsqrt, Sqrt, Square
+from dotms._ops.nn.normalization import BatchNorm, FusedBatchNorm, ScaleFusion
 from dotms._ops.rules import broadcast
-from dotms._ops.unary import Clip, Rsqrt, Sqrt, Square
 from dotms._simplify.rewriter import Rewriter, int32
-from dotms._tensor import Tensor
 
 _ELTWISE: dict[EltwiseMode, Operator] = {
     EltwiseMode.SUM: AddFusion(),

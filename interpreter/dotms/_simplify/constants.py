@@ -4,11 +4,11 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from dotms._dtypes import STRING, Array
-from dotms._facts import SMALL
-from dotms._graph import Node
 from dotms._infer.node import run_node
-from dotms._tensor import Tensor, constant
+from dotms._ir.dtypes import STRING, Array
+from dotms._ir.facts import SMALL
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor, constant
 
 
 class Constants:

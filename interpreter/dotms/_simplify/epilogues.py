@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from dotms._graph import Node
-from dotms._ops.activation import Activation, PReLUFusion
-from dotms._ops.activation_type import ActivationType
-from dotms._ops.arithmetic import AddFusion, FusedArithmetic
-from dotms._ops.base import Operator
-from dotms._ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
 from dotms._ops.fused import Fused
-from dotms._ops.linear import FullConnection, MatMulFusion
+from dotms._ops.math.activation import Activation, PReLUFusion
+from dotms._ops.math.activation_type import ActivationType
+from dotms._ops.math.arithmetic import AddFusion, FusedArithmetic
+from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ops.nn.linear import FullConnection, MatMulFusion
 from dotms._simplify.rewriter import Rewriter
-from dotms._tensor import Tensor
 
 _PRODUCTS = (Conv2DFusion, Conv2dTransposeFusion, FullConnection, MatMulFusion)
 _COMMON = {"RELU", "RELU6", "HARD_TANH", "LEAKY_RELU", "ELU", "SIGMOID", "TANH", "SWISH", "HSIGMOID", "HSWISH", "GELU"}

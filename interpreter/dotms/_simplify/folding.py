@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Sequence
 
-from dotms._dims import Dim, Shape, is_unknown
-from dotms._graph import Node
+from dotms._ir.dims import Dim, Shape, is_unknown
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.reshape import Reshaping
 from dotms._ops.fused import Regroup
-from dotms._ops.reshape import Reshaping
 from dotms._simplify.rewriter import Rewriter
-from dotms._tensor import Tensor
 
 _GROWTH = 4  # A folded result may be this many times its inputs, which allows for dequantizing them.
 _ALWAYS_FOLDED_BYTES = 2**20

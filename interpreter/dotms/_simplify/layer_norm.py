@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32
-from dotms._graph import Node
-from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
-from dotms._ops.normalization import LayerNormFusion
-from dotms._ops.reduction import ReduceFusion, ReduceMode
-from dotms._ops.unary import Sqrt, Square
+from dotms._ir.dtypes import FLOAT32
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.math.reduction import ReduceFusion, ReduceMode
+from dotms._ops.math.unary import Sqrt, Square
+from dotms._ops.nn.normalization import LayerNormFusion
 from dotms._simplify.rewriter import Rewriter
-from dotms._tensor import Tensor
 
 _LONGEST_ROW = 2**20
 

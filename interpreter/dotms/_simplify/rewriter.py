@@ -12,15 +12,15 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dotms._dims import Undetermined
-from dotms._dtypes import FLOAT32, Array
 from dotms._errors import Error
-from dotms._facts import AnyFact, Fact, Opaque, fact_of
-from dotms._graph import Node, Subgraph
 from dotms._infer.node import infer_node
-from dotms._ops.base import Operator
+from dotms._ir.dims import Undetermined
+from dotms._ir.dtypes import FLOAT32, Array
+from dotms._ir.facts import AnyFact, Fact, Opaque, fact_of
+from dotms._ir.graph import Node, Subgraph
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
 from dotms._simplify.constants import Constants
-from dotms._tensor import Tensor
 
 _Op = TypeVar("_Op", bound=Operator)
 Rule: TypeAlias = Callable[["Rewriter", Node], Tensor | Sequence[Tensor] | None]

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dotms._facts import ints
-from dotms._graph import Node
-from dotms._ops.joining import Concat
-from dotms._ops.padding import PadFusion
-from dotms._ops.pointwise import Binary, Unary
-from dotms._ops.reduction import ReduceFusion
-from dotms._ops.reshape import Squeeze, Unsqueeze
-from dotms._ops.softmax import Softmax
-from dotms._ops.transpose import Transpose, permutation
+from dotms._ir.facts import ints
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.joining import Concat
+from dotms._ops.array.padding import PadFusion
+from dotms._ops.array.reshape import Squeeze, Unsqueeze
+from dotms._ops.array.transpose import Transpose, permutation
+from dotms._ops.math.pointwise import Binary, Unary
+from dotms._ops.math.reduction import ReduceFusion
+from dotms._ops.nn.softmax import Softmax
 from dotms._simplify.rewriter import Rewriter, int32
-from dotms._tensor import Tensor
 
 _Perm = tuple[int, ...]
 

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32
-from dotms._graph import Node
-from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
-from dotms._ops.base import Operator
-from dotms._ops.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ir.dtypes import FLOAT32
+from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.padding import PadFusion
+from dotms._ops.array.reshape import Reshape
 from dotms._ops.fused import Regroup
-from dotms._ops.linear import FullConnection, MatMulFusion
-from dotms._ops.normalization import LayerNormFusion
-from dotms._ops.padding import PadFusion
-from dotms._ops.reshape import Reshape
-from dotms._ops.window import PadMode, paddings
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ops.nn.linear import FullConnection, MatMulFusion
+from dotms._ops.nn.normalization import LayerNormFusion
+from dotms._ops.nn.window import PadMode, paddings
 from dotms._simplify.rewriter import Rewriter, int32
-from dotms._tensor import Tensor
 
 _SAFE_SIZES = (2.0**-40, 2.0**40)  # Factors that cannot make a sane weight overflow or vanish.
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import cast
 
-from dotms._dims import Dim, product, unknown
-from dotms._facts import AnyFact, Fact
-from dotms._ops.base import Operator
-from dotms._ops.convolution import Conv2dTransposeFusion, Convolution
+from dotms._ir.dims import Dim, product, unknown
+from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.operator import Operator
 from dotms._ops.fused import Fused, ScaledAttention, SelfAttention
-from dotms._ops.linear import FullConnection, MatMulFusion
+from dotms._ops.nn.convolution import Conv2dTransposeFusion, Convolution
+from dotms._ops.nn.linear import FullConnection, MatMulFusion
+from dotms._ops.nn.recurrent import LSTM, Recurrent
+from dotms._ops.nn.splice import Affine
 from dotms._ops.quantized import Quantized
-from dotms._ops.recurrent import LSTM, Recurrent
-from dotms._ops.splice import Affine
 
 _COUNTED = (Convolution, MatMulFusion, FullConnection, Affine, Recurrent, ScaledAttention, SelfAttention)
 

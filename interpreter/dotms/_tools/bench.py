@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from dotms._errors import InputError
-from dotms._inputs import Inputs
 from dotms._interpreter import Interpreter
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._model import Model
-from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.file import ModelSource
-from dotms._run_state import RunState
+from dotms._runtime.inputs import Inputs
+from dotms._runtime.state import RunState
 from dotms._tools.observing import input_arrays
 from dotms._tools.profile import Profile, Profiler
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dotms._graph import Node
-from dotms._inputs import Inputs
 from dotms._interpreter import Interpreter
-from dotms._tensor import Tensor
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import Value
+from dotms._runtime.inputs import Inputs
 from dotms._tools.observing import input_arrays, observe_all
-from dotms._values import Value
 
 _LARGEST_FLOAT16 = 65504.0
 

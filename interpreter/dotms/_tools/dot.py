@@ -3,14 +3,13 @@
 import html
 from collections.abc import Iterator, Mapping, Sequence
 
-from dotms._facts import AnyFact, Fact, Opaque
-from dotms._graph import Node
+from dotms._ir.facts import AnyFact, Fact, Opaque
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
 from dotms._model import Model, load
-from dotms._ops.control import PartialFusion
+from dotms._ops.control.calls import PartialFusion, is_tail_call
 from dotms._ops.special import Unsupported
-from dotms._prepare.order import is_tail_call
 from dotms._read.file import ModelSource
-from dotms._tensor import Tensor
 from dotms._tools.arithmetic import multiply_adds
 from dotms._tools.survey import Survey, survey
 

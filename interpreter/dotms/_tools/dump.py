@@ -10,17 +10,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from dotms._dtypes import STRING, Array, dtype_name
 from dotms._errors import InputError
-from dotms._graph import Node
-from dotms._inputs import Inputs
 from dotms._interpreter import Interpreter
-from dotms._quantization import Quantization
-from dotms._tensor import Tensor
-from dotms._tensor_list import TensorList
+from dotms._ir.dtypes import STRING, Array, dtype_name
+from dotms._ir.graph import Node
+from dotms._ir.quantization import Quantization
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import Closure, TensorList, Value
+from dotms._runtime.inputs import Inputs
 from dotms._tools.atomic import write_whole
 from dotms._tools.observing import input_arrays, observe_all
-from dotms._values import Closure, Value
 
 _LONGEST_STEM = 80
 

@@ -7,18 +7,18 @@ from typing import Literal
 
 import numpy as np
 
-from dotms._dims import Dim, display
-from dotms._dtypes import Array, dtype_name
 from dotms._errors import Error, LimitError
-from dotms._facts import AnyFact, Opaque
-from dotms._graph import Node
 from dotms._infer.inputs import input_facts
 from dotms._interpreter import Interpreter
+from dotms._ir.dims import Dim, display
+from dotms._ir.dtypes import Array, dtype_name
+from dotms._ir.facts import AnyFact, Opaque
+from dotms._ir.graph import Node
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.tensor import Tensor
 from dotms._model import Model, _declared, load
-from dotms._read.budget import DEFAULT_MAX_MEMORY
 from dotms._read.file import ModelSource
 from dotms._shapes import TensorInfo, describe
-from dotms._tensor import Tensor
 from dotms._tools.arithmetic import multiply_adds
 from dotms._tools.survey import Survey, survey
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 
-from dotms._dtypes import Array
-from dotms._graph import Node
-from dotms._inputs import Inputs, convert_inputs, in_order
 from dotms._interpreter import Interpreter
-from dotms._prepare.order import is_tail_call
-from dotms._real_values import quantize_input
-from dotms._run_state import RunState
-from dotms._tensor import Tensor
-from dotms._values import Value
+from dotms._ir.dtypes import Array
+from dotms._ir.graph import Node
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import Value
+from dotms._ops.control.calls import is_tail_call
+from dotms._runtime.inputs import Inputs, convert_inputs, in_order, quantize_input
+from dotms._runtime.state import RunState
 
 
 def input_arrays(interpreter: Interpreter, inputs: Inputs, *, quantize: bool) -> list[Array]:

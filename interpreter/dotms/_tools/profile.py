@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from dotms._graph import Node
-from dotms._job import Job
-from dotms._ops.base import Operator
+from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
 from dotms._ops.fused import Regroup
+from dotms._runtime.state import Job
 from dotms._tools.arithmetic import multiply_adds
 
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dotms._errors import Error, InputError
-from dotms._facts import AnyFact, Opaque, fact_of
-from dotms._graph import Graph
 from dotms._infer.graph import infer_graph
 from dotms._infer.inputs import infer_for_display
+from dotms._ir.facts import AnyFact, Opaque, fact_of
+from dotms._ir.graph import Graph
+from dotms._ir.tensor import Tensor
 from dotms._model import Model
-from dotms._tensor import Tensor
 
 
 @dataclass(frozen=True, slots=True)

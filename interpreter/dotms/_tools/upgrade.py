@@ -8,21 +8,21 @@ from typing import Literal
 from flatbuffers.builder import BuilderSizeError
 
 from dotms._errors import LimitError
-from dotms._facts import AnyFact, Fact
-from dotms._graph import Graph
 from dotms._infer.graph import infer_graph
 from dotms._infer.inputs import input_facts
-from dotms._populate import populate
-from dotms._prepare.dataflow import is_dataflow
-from dotms._prepare.functions import make_functions
-from dotms._prepare.numbers import resolve_numbers
-from dotms._prepare.order import sort_nodes
-from dotms._prepare.support import require_supported
-from dotms._read.budget import DEFAULT_MAX_MEMORY, Budget
+from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.graph import Graph
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
+from dotms._prepare import require_supported, resolve_numbers
+from dotms._prepare.control.dataflow import is_dataflow
+from dotms._prepare.control.functions import make_functions
+from dotms._prepare.control.order import sort_nodes
+from dotms._read.budget import Budget
 from dotms._read.external import read_external
 from dotms._read.file import File, ModelSource, read_file
-from dotms._read.records import Record
-from dotms._tensor import Tensor
+from dotms._read.populate import populate
 from dotms._write.annotate import annotated_record, changed
 from dotms._write.conventions import follow_conventions
 from dotms._write.graph import graph_record, tensors_of

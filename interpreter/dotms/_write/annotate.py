@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from dotms._errors import UnsupportedError
-from dotms._facts import AnyFact
-from dotms._graph import Graph
-from dotms._ops.ranking import TopKFusion
+from dotms._ir.facts import AnyFact
+from dotms._ir.graph import Graph
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
+from dotms._ops.math.ranking import TopKFusion
 from dotms._read.file import File
-from dotms._read.records import Record
-from dotms._tensor import Tensor
 from dotms._write.tensors import inferred_fields
 
 

@@ -9,21 +9,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from dotms._dtypes import FLOAT32, INT32, INT64
-from dotms._facts import AnyFact, Fact, ints
-from dotms._graph import Graph, Node
-from dotms._ops.activation import Activation
-from dotms._ops.activation_type import ActivationType
-from dotms._ops.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
-from dotms._ops.base import Operator
-from dotms._ops.convolution import AdderFusion, Conv2DFusion
-from dotms._ops.linear import FullConnection
-from dotms._ops.repeating import TileFusion
-from dotms._ops.reshape import Depend, Dropout
-from dotms._ops.slicing import Crop, SliceFusion
-from dotms._ops.transpose import Transpose
-from dotms._ops.unary import ExpFusion
-from dotms._tensor import Tensor, constant
+from dotms._ir.dtypes import FLOAT32, INT32, INT64
+from dotms._ir.facts import AnyFact, Fact, ints
+from dotms._ir.graph import Graph, Node
+from dotms._ir.operator import Operator
+from dotms._ir.tensor import Tensor, constant
+from dotms._ops.array.repeating import TileFusion
+from dotms._ops.array.reshape import Depend, Dropout
+from dotms._ops.array.slicing import Crop, SliceFusion
+from dotms._ops.array.transpose import Transpose
+from dotms._ops.math.activation import Activation
+from dotms._ops.math.activation_type import ActivationType
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.math.unary import ExpFusion
+from dotms._ops.nn.convolution import AdderFusion, Conv2DFusion
+from dotms._ops.nn.linear import FullConnection
 
 
 def follow_conventions(graph: Graph, facts: Mapping[Tensor, AnyFact]) -> Graph:

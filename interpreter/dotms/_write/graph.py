@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dotms._errors import UnsupportedError
-from dotms._facts import AnyFact
-from dotms._graph import Graph, Node, Subgraph
-from dotms._read.records import Record, fields_of, generated, primitive_names
-from dotms._tensor import Layout, Tensor
+from dotms._ir.facts import AnyFact
+from dotms._ir.graph import Graph, Node, Subgraph
+from dotms._ir.record import Record
+from dotms._ir.tensor import Layout, Tensor
+from dotms._read.records import fields_of, generated, primitive_names
 from dotms._write.tensors import tensor_record
 
 

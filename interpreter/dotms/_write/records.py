@@ -5,8 +5,9 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
-from dotms._origin import Schema
-from dotms._read.records import Field, Record, fields_of, generated
+from dotms._ir.graph import Schema
+from dotms._ir.record import Record
+from dotms._read.records import Field, fields_of, generated
 
 
 def encode(root: Record, schema: Schema, identifier: bytes | None) -> bytes:

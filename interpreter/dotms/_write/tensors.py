@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from dotms._dims import Shape
-from dotms._dtypes import FLOAT32, LIST_CODE, STRING, UINT8, Array, DType, code_of
-from dotms._facts import AnyFact, Fact, ListFact
-from dotms._read.records import Record
-from dotms._read.tensors import MAX_RANK
-from dotms._tensor import Tensor
-from dotms._tensor_list import TensorList
+from dotms._ir.dims import Shape
+from dotms._ir.dtypes import FLOAT32, LIST_CODE, STRING, UINT8, Array, DType, code_of
+from dotms._ir.facts import AnyFact, Fact, ListFact
+from dotms._ir.limits import MAX_RANK
+from dotms._ir.record import Record
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import TensorList
 
 _CONSTANT, _COMPUTED = 0, 2  # Values of `nodeType`.
 _RENUMBERED_FORMATS = {100: 13}  # v0's NC4HW4.

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dotms._errors import InvalidModelError, UnsupportedError
-from dotms._graph import Graph, Node, QuantType
+from dotms._ir.graph import Graph, Node, Origin, QuantType
+from dotms._ir.tensor import Tensor
 from dotms._ops.quantized import Quantized
-from dotms._origin import Origin
-from dotms._prepare.channels import channel_axis
-from dotms._prepare.encodings import record_count
-from dotms._tensor import Tensor
+from dotms._prepare.precision.channels import channel_axis
+from dotms._prepare.precision.encodings import record_count
 
 _LATEST_RULES = "MindSpore Lite 1.8.0"  # The last release that changed which axis has the channels.
 

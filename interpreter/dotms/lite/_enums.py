@@ -1,4 +1,4 @@
-"""The enums of `mindspore_lite`. `DataType` and `Format` have the numbers that files use."""
+"""The enums of `mindspore_lite`. `DataType` has the numbers that files use."""
 
 from enum import Enum
 
@@ -23,29 +23,3 @@ class DataType(Enum):
     FLOAT32 = 43
     FLOAT64 = 44
     INVALID = 2147483647
-
-
-class Format(Enum):
-    DEFAULT = -1
-    NCHW = 0
-    NHWC = 1
-    NHWC4 = 2
-    HWKC = 3
-    HWCK = 4
-    KCHW = 5
-    CKHW = 6
-    KHWC = 7
-    CHWK = 8
-    HW = 9
-    HW4 = 10
-    NC = 11
-    NC4 = 12
-    NC4HW4 = 13
-    NCDHW = 15
-    NWC = 16
-    NCW = 17
-    NDHWC = 18
-    NC8HW8 = 19
-
-
-FORMATS = {member.value: member for member in Format}

@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from dotms._dtypes import Array
 from dotms._infer.inputs import infer_for_display
-from dotms._inputs import blame_shapes, check_shape
 from dotms._interpreter import Interpreter
+from dotms._ir.dtypes import Array
+from dotms._runtime.inputs import blame_shapes, check_shape
 from dotms._shapes import describe
 from dotms.lite._context import Context
 from dotms.lite._enums import ModelType

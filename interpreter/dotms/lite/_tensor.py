@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dotms import _tensor as graph
-from dotms._dtypes import DTYPES, INT32, INT64, Array, DType
-from dotms._inputs import convert_inputs
-from dotms._read.budget import DEFAULT_MAX_MEMORY
-from dotms.lite._enums import FORMATS, DataType, Format
+from dotms._ir import tensor as graph
+from dotms._ir.dtypes import DTYPES, INT32, INT64, Array, DType
+from dotms._ir.limits import DEFAULT_MAX_MEMORY
+from dotms._ir.tensor import FORMATS, Format
+from dotms._runtime.inputs import convert_inputs
+from dotms.lite._enums import DataType
 from dotms.lite._errors import (
     LiteInputError,
     LiteLimitError,

@@ -1,0 +1,25 @@
+"""A table of a file, as plain Python values."""
+
+from typing import Any
+
+
+class Record:
+    """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
+
+    A vector of numbers is an array and a vector of tables a list; an absent one is empty.
+    A tensor's `quant_params` are read as a structured array, and written from that or from a list.
+    """
+
+    def __init__(self, table: str, /, **fields: Any) -> None:
+        self.table = table
+        self.fields = fields
+        self.absent: frozenset[str] = frozenset()  # Of a primitive: the fields that took their default.
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["fields"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __repr__(self) -> str:
+        return f"Record({self.table!r}, **{self.fields})"

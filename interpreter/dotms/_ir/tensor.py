@@ -1,0 +1,64 @@
+"""A tensor of the graph, as the file declares it."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+
+import numpy as np
+
+from dotms._ir.dtypes import Array, DType
+from dotms._ir.quantization import StoredQuantization
+from dotms._ir.values import TensorList
+
+
+class Format(Enum):
+    """The labels that a file can give a tensor's layout."""
+
+    DEFAULT = -1
+    NCHW = 0
+    NHWC = 1
+    NHWC4 = 2
+    HWKC = 3
+    HWCK = 4
+    KCHW = 5
+    CKHW = 6
+    KHWC = 7
+    CHWK = 8
+    HW = 9
+    HW4 = 10
+    NC = 11
+    NC4 = 12
+    NC4HW4 = 13
+    NCDHW = 15
+    NWC = 16
+    NCW = 17
+    NDHWC = 18
+    NC8HW8 = 19
+
+
+FORMATS = {member.value: member for member in Format}
+
+
+class Layout(IntEnum):
+    """The two `Format` labels that carry a meaning. Data is always laid out as its dims say."""
+
+    NCHW = 0
+    NHWC = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tensor:
+    """Compared by identity. On a computed tensor, `dtype` and `dims` are only hints."""
+
+    name: str
+    dtype: DType | None = None  # None for a tensor list, and for a code that dotms does not know.
+    dims: tuple[int, ...] = ()
+    value: Array | TensorList | None = None  # Set on constants only. Arrays are read-only.
+    layout: int = Layout.NHWC
+    quantization: StoredQuantization | None = None
+    is_list: bool = False
+
+
+def constant(name: str, value: Array) -> Tensor:
+    view = np.asarray(value).view()
+    view.flags.writeable = False
+    return Tensor(name, view.dtype, view.shape, view)

@@ -1,0 +1,70 @@
+"""Conv2DFusion: as a GEMM, by Winograd's method, or depthwise."""
+
+import numpy as np
+
+from dotms._ir.dtypes import FLOAT32
+from dotms._native.assembler import Assembler
+from dotms._native.lowerings.epilogue import PLAIN, Epilogue, all_floats, suits
+from dotms._native.lowerings.gemm import Packed, Patches, emit_gemm, pack
+from dotms._native.lowerings.registry import lowers
+from dotms._native.lowerings.winograd import best_unit, emit_winograd
+from dotms._native.machine import divide_up
+from dotms._native.views import View
+from dotms._ops.nn.convolution import Conv2DFusion
+from dotms._ops.nn.window import Axis
+
+_TABLE_SPAN = 24  # More addresses than any line of the depthwise table holds.
+_STRIP_ROWS = 4  # Output rows that are computed together, if they share inputs.
+
+
+@lowers(Conv2DFusion, dtypes=[FLOAT32])
+def _convolution(
+    asm: Assembler, op: Conv2DFusion, x: View, weight: View, bias: View | None = None, epilogue: Epilogue = PLAIN
+) -> View | None:
+    axes, groups, filters = op.axes(x.shape, weight.shape), op.groups(x.shape, weight.shape), weight.shape[0]
+    shape = (x.shape[0], axes[0].output, axes[1].output, filters)
+    if not all_floats(weight, bias) or not suits(epilogue, shape):
+        return None
+    x, y, epilogue = asm.dense(x), asm.new(FLOAT32, shape), epilogue.after(asm, bias, op.activation_type)
+    if groups > 1 and weight.shape[3] == 1 and epilogue.residual is None:
+        emit_depthwise(asm, x, weight, y, epilogue, axes)
+    elif groups == 1 and weight.is_constant and (unit := best_unit(asm.machine, x.shape, filters, axes)):
+        emit_winograd(asm, x, weight, y, epilogue, axes, unit)
+    else:
+        matrices = asm.reshape(weight, groups, filters // groups, weight.size // filters).swapped()
+        emit_convolution(asm, x, pack(asm, matrices), y, epilogue, axes)
+    return y
+
+
+def emit_convolution(
+    asm: Assembler, x: View, weights: Packed, y: View, epilogue: Epilogue, axes: tuple[Axis, Axis], padding: int = 0
+) -> None:
+    """One GEMM per group. `x` and `y` are dense images."""
+    groups, channels = weights.matrices, x.shape[3] // weights.matrices
+    is_pointwise = all((a.kernel, a.before, a.output) == (1, 0, a.size) and 1 in (a.stride, a.size) for a in axes)
+    per_word = {"FLOATS": 1, "PAIRS": 2, "QUADS": 4}[weights.arithmetic]
+    is_direct = is_pointwise and (per_word == 1 or x.shape[3] == weights.depth * per_word == channels)
+    x, y = (asm.reshape(v, v.size // v.shape[3], groups, v.shape[3] // groups).transposed(1, 0, 2) for v in (x, y))
+    patches = None if is_direct else Patches(channels, *axes, padding)
+    emit_gemm(asm, x, weights, y, epilogue, patches, per_batch_epilogue=True)
+
+
+def emit_depthwise(
+    asm: Assembler, x: View, weight: View, y: View, epilogue: Epilogue, axes: tuple[Axis, Axis], padding: int = 0
+) -> None:
+    """`weight` is float, [channels, kH, kW, 1], whatever the dtype of `x`."""
+    (images, *_, channels), (vertical, horizontal) = y.shape, axes
+    if (multiplier := channels // x.shape[3]) > 1:
+        x = asm.copied(asm.reshape(x, *x.shape, 1).broadcast((*x.shape, multiplier)))
+    taps = vertical.kernel * horizontal.kernel
+    weights = pack(asm, asm.reshape(weight, 1, channels, taps).swapped(), vectors=1)
+    pieces = asm.machine.task_count(y.size * (taps + 4) / (2 * asm.machine.lanes))
+    task_rows = divide_up(vertical.output, divide_up(pieces, images))
+    strip_rows = _STRIP_ROWS if vertical.dilation == 1 and vertical.stride < vertical.kernel else 1
+    scratch = 8 * strip_rows * (vertical.kernel + taps * _TABLE_SPAN)
+    asm.emit(
+        "Depthwise", images * divide_up(vertical.output, task_rows), scratch=scratch,
+        x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), is_int8=x.dtype != FLOAT32, channels=channels,
+        padding=asm.constant(("padding", x.dtype, padding, channels), lambda: np.full(channels, padding, x.dtype)),
+        vertical=vertical, horizontal=horizontal, task_rows=task_rows, strip_rows=strip_rows,
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Passes that keep the tensors between instructions in cache, or drop them."""

@@ -1,0 +1,1 @@
+"""Turn every form of control flow into pure functions with sorted nodes."""

@@ -1,0 +1,1 @@
+"""Resolve how numbers are stored: float16 weights and quantization."""

@@ -1,0 +1,1 @@
+"""The ways in which a file can compress a constant."""

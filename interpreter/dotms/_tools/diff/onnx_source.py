@@ -1,0 +1,78 @@
+"""Record a run of an ONNX model with onnxruntime."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime  # type: ignore[import-untyped]
+from google.protobuf.message import Error as ProtobufError  # type: ignore[import-untyped]
+from onnxruntime.capi import onnxruntime_pybind11_state as core  # type: ignore[import-untyped]
+
+from dotms._errors import InvalidModelError, UnsupportedError
+from dotms._ir.dtypes import STRING, Array
+from dotms._shapes import TensorInfo
+from dotms._tools.diff.recording import Precision, RecordedNode, Recording, Rounding, Sample
+
+# onnxruntime's exceptions have no common base.
+_RUNTIME_ERRORS = tuple(kind for kind in vars(core).values() if isinstance(kind, type) and issubclass(kind, Exception))
+_FAILURES = (*_RUNTIME_ERRORS, ProtobufError, onnx.checker.ValidationError, OSError, RuntimeError, ValueError)
+_QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
+_SILENT = 4
+
+
+class OnnxSource:
+    channels_first = True
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._path = path
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.log_severity_level, options.intra_op_num_threads = _SILENT, threads
+        with self._blame():
+            model = onnx.load(path, format="protobuf")
+            graph = model.graph
+            self._outputs = [output.name for output in graph.output]
+            inner = [name for node in graph.node for name in node.output if name and name not in self._outputs]
+            graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+            self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        declared = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+        self.inputs = [_describe(given, declared[given.name]) for given in self._session.get_inputs()]
+        self._nodes = [(n.name or f"{n.op_type} #{i}", [*n.input], [*n.output]) for i, n in enumerate(graph.node)]
+        self._is_quantized = any(node.op_type in _QUANTIZING for node in graph.node)
+
+    def run(self, arrays: Sequence[Array]) -> Recording:
+        given = {info.name: array for info, array in zip(self.inputs, arrays, strict=True)}
+        names = [output.name for output in self._session.get_outputs()]
+        with self._blame():
+            results = self._session.run(names, {name: _recoded(array, bytes.decode) for name, array in given.items()})
+        made = {n: _recoded(x, str.encode) for n, x in zip(names, results, strict=True) if isinstance(x, np.ndarray)}
+        samples = {name: Sample(name, array) for name, array in (given | made).items()}
+        nodes = []
+        for name, input_names, output_names in self._nodes:
+            inputs, outputs = tuple(filter(None, map(samples.get, input_names))), tuple(map(samples.get, output_names))
+            rounding = Rounding.of(sample.array.dtype for sample in (*inputs, *outputs) if sample)
+            nodes.append(
+                RecordedNode(name, inputs, outputs, Rounding(Precision.QUANTIZED) if self._is_quantized else rounding)
+            )
+        return Recording(tuple(nodes), tuple(map(samples.get, self._outputs)), layout="any")
+
+    @contextmanager
+    def _blame(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAILURES as error:
+            raise InvalidModelError(f"onnxruntime cannot run {str(self._path)!r}: {error}") from None
+
+
+def _describe(given: Any, element_type: int) -> TensorInfo:
+    if not element_type:
+        raise UnsupportedError(f"the reference's input {given.name!r} is not a tensor")
+    return TensorInfo(given.name, onnx.helper.tensor_dtype_to_np_dtype(element_type), tuple(given.shape))
+
+
+def _recoded(array: Array, convert: Any) -> Array:
+    """onnxruntime's strings are `str`, and those of dotms `bytes`."""
+    return np.array(list(map(convert, array.flat)), STRING).reshape(array.shape) if array.dtype == STRING else array

@@ -1,0 +1,92 @@
+"""Write each node's tensors as the official benchmark program does, from its JSON settings."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dotms._errors import InputError
+from dotms._interpreter import Interpreter
+from dotms._ir.dtypes import STRING, Array
+from dotms._ir.tensor import FORMATS, Tensor
+from dotms._ir.values import Value
+from dotms._runtime.state import RunState
+from dotms._tools.atomic import write_whole
+from dotms._tools.official.inputs import FilePath, blaming
+
+_TYPE_NAMES = {
+    name.lower(): name for name in ("Float16", "Float32", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
+}
+_SIDES = (("input", "output"), ("input",), ("output",))
+
+
+@dataclass(frozen=True, slots=True)
+class DumpSettings:
+    folder: Path
+    sides: tuple[str, ...]
+    nodes: frozenset[str] | None  # None for all.
+
+
+def read_dump_settings(config: FilePath) -> DumpSettings:
+    with blaming(config) as path:
+        try:
+            document = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"it is not JSON: {error}") from None
+        given = document.get("common_dump_settings") if isinstance(document, dict) else None
+        match {"net_name": "default", "input_output": 0, "kernels": []} | given if isinstance(given, dict) else None:
+            case {
+                "dump_mode": 0 | 1 as mode,
+                "path": str(folder),
+                "net_name": str(net),
+                "input_output": 0 | 1 | 2 as sides,
+                "kernels": list(nodes),
+            } if folder and (folder + net).isprintable():
+                chosen = frozenset(map(str, nodes)) if mode else None
+                return DumpSettings(Path(f"{folder}/{net}"), _SIDES[int(sides)], chosen)
+        raise InputError(
+            '"common_dump_settings" needs "dump_mode" (0 or 1) and "path", '
+            'and may have "net_name", "input_output" (0, 1 or 2) and "kernels" (a list)'
+        )
+
+
+def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: DumpSettings) -> None:
+    """In a run of its own, since showing every tensor undoes fusion."""
+    nodes = list(interpreter.model._prepared.nodes)
+    if settings.nodes is not None:
+        if unknown := settings.nodes - {node.name for node in nodes}:
+            raise InputError(f"the dump settings name nodes that the model does not have: {sorted(unknown)}")
+        nodes = [node for node in nodes if node.name in settings.nodes]
+    stems: dict[Tensor, list[str]] = defaultdict(list)
+    for node in nodes:
+        name = re.sub(r"[/\\\x00-\x1f]", ".", node.name)
+        for side in settings.sides:
+            for index, tensor in enumerate(node.inputs if side == "input" else node.outputs):
+                stems[tensor].append(f"{name}_{side}_{index}")
+
+    def write(tensor: Tensor, value: Value | None) -> None:
+        if isinstance(value, np.ndarray) and value.dtype != STRING:
+            for stem in stems[tensor]:
+                _write_whole(settings.folder / _file_name(stem, value, tensor.layout), value)
+
+    with blaming(settings.folder) as folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    for tensor in stems:
+        write(tensor, tensor.value)
+    computed = [tensor for tensor in stems if tensor.value is None]
+    state = RunState(interpreter._timeout, observer=lambda key, value: write(computed[key], value))
+    interpreter._watching(computed).run(arrays, state)
+
+
+def _file_name(stem: str, value: Array, layout: int) -> str:
+    label = [FORMATS[layout].name] if layout in FORMATS and layout >= 0 else []
+    return "_".join([stem, "shape", *map(str, value.shape), _TYPE_NAMES.get(value.dtype.name, ""), *label]) + ".bin"
+
+
+def _write_whole(path: Path, value: Array) -> None:
+    with blaming(path):
+        write_whole(path, lambda stream: stream.write(value.tobytes()))

@@ -1,0 +1,77 @@
+"""A replay gives what the traced code gives for the same sizes, or refuses."""
+
+import itertools
+import math
+import threading
+
+import numpy as np
+import pytest
+
+from dotms._ir.tracing import Trace, greater, is_traced, lesser, pinned
+
+SIZES = list(itertools.product(range(9), repeat=2))
+STRAIGHT = {
+    "arithmetic": lambda a, b: (3 * a + b - 1) * (7 - b) // 2 % 5,
+    "neutral": lambda a, b: 0 + 1 * a * 1 - 0 + (0 - b),
+    "rounding": lambda a, b: math.ceil(a / 3) + math.floor(-b * 0.7) + abs(a - b),
+    "bits": lambda a, b: (1 << a | b) ^ (a >> 1 & 3) ** 2,
+    "extremes": lambda a, b: lesser(a, b) * 10 + greater(4, a),
+    "library": lambda a, b: math.prod((a, 2, b)) + sum((a, b)),
+    "object array": lambda a, b: (np.array([a, b], object) * 2).sum() + np.asarray(a, object)[()],
+}
+BRANCHING = {
+    "if": lambda a, b: a if a > 4 else b,
+    "builtin": lambda a, b: min(a, b, 4),
+    "truth": lambda a, b: (a % 2 and b) or 5,
+    "membership": lambda a, b: b + (5 in (a, b)),
+    "guarded division": lambda a, b: 100 // a + b if a else 0,
+    "equal, then used": lambda a, b: a * b if a == 5 else a + b,
+    "index": lambda a, b: "abcdefghi".index("abcdefghi"[a]) + b,
+    "range": lambda a, b: sum(range(a)) + b,
+    "conversion": lambda a, b: int(float(a) * 1.5) + b,
+    "array": lambda a, b: int(np.array([a, 1]).sum()) + b,
+    "ufunc": lambda a, b: int((np.arange(3) * a).sum()) + b,
+    "numpy scalar": lambda a, b: b + int(a == np.int64(5)) + int(np.float64(4.5) < a),
+    "pinned": lambda a, b: b + pinned((a, (1,)))[0],
+}
+
+
+def replays(function):
+    """For each pair of sizes that the trace of (5, 3) accepts, its result."""
+    trace = Trace([5, 3])
+    slot = trace.slot_of(function(*trace.sizes))
+    trace.close()
+    return {sizes: values[slot] for sizes in SIZES if (values := trace.replay(sizes))}
+
+
+@pytest.mark.parametrize("function", STRAIGHT.values(), ids=STRAIGHT)
+def test_straight_code_is_replayed_for_all_sizes(function):
+    assert replays(function) == {sizes: function(*sizes) for sizes in SIZES}
+
+
+@pytest.mark.parametrize("function", BRANCHING.values(), ids=BRANCHING)
+def test_other_code_is_replayed_where_it_goes_the_same_way(function):
+    results = replays(function)
+    assert results == {sizes: function(*sizes) for sizes in results}
+    assert {(5, 3), (5, 2)} <= results.keys() < set(SIZES)
+
+
+def test_a_traced_number_passes_for_a_plain_one():
+    (size,) = Trace([5]).sizes
+    assert isinstance(size, int)
+    assert isinstance(size / 2, float)
+    assert (f"{size * 1000:,}", str([size])) == ("5,000", "[5]")
+    assert size * 4 is 4 * size
+
+
+def test_a_number_is_a_constant_on_other_threads_and_once_closed():
+    trace, results = Trace([5]), []
+    (size,) = trace.sizes
+    thread = threading.Thread(target=lambda: results.append(size + 1 if size > 4 else 0))
+    thread.start()
+    thread.join()
+    assert is_traced(size)
+    trace.close()
+    results.append(int(size) + size)
+    assert [(type(result), result) for result in results] == [(int, 6), (int, 10)]
+    assert trace.replay([0]) is not None
