@@ -14,17 +14,15 @@ from dotms._ir.dtypes import Array
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Value
-from dotms._model import Model, load
+from dotms._model import Model, load, prepared_graph, stored_graph
 from dotms._prepare import require_supported
 from dotms._read.file import ModelSource
+from dotms._runtime.backend import Backend, NumpyBackend
 from dotms._runtime.cache import BoundedCache
 from dotms._runtime.inputs import Inputs, convert_inputs, dequantize_output, in_order, quantize_input
 from dotms._runtime.observe import find_tensors, watching
 from dotms._runtime.outputs import Outputs
 from dotms._runtime.runner import Runner
-from dotms._runtime.state import RunState
-from dotms._runtime.steps import Backend
-from dotms._simplify.constants import Constants
 
 _MOST_THREADS = 1024
 _MOST_SELECTIONS = 8
@@ -50,15 +48,12 @@ class Interpreter:
         _check_options(threads, backend, max_memory, timeout)
         self._options = {"threads": threads, "backend": backend, "max_memory": max_memory, "timeout": timeout}
         self._model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
-        require_supported(self._model._graph)
-        graph = self._model._prepared
+        require_supported(stored_graph(self._model))
+        graph = prepared_graph(self._model)
         input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])  # Refuses inputs of no known type.
-        self._timeout = timeout
-        self._backend = _make_backend(backend, threads or _usable_cores(), int(max_memory))
-        self._constants = Constants(int(max_memory) // 2)
-        self._runner = Runner(graph, self._backend, self._constants)
+        self._runner = Runner(graph, _make_backend(backend, threads or _usable_cores(), int(max_memory)), timeout)
         self._names = tuple(tensor.name for tensor in graph.outputs)
-        self._selections = BoundedCache[tuple[str, ...], tuple[tuple[Tensor, ...], Runner]](_MOST_SELECTIONS)
+        self._selections = BoundedCache[tuple[tuple[Tensor, ...], Runner]](_MOST_SELECTIONS)
 
     def __reduce__(self) -> tuple[Callable[[Model], "Interpreter"], tuple[Model]]:
         return functools.partial(Interpreter, **self._options), (self._model,)  # type: ignore[arg-type]
@@ -69,12 +64,12 @@ class Interpreter:
 
     @property
     def backend(self) -> Literal["native", "numpy"]:
-        return "native" if self._backend.machine else "numpy"
+        return self._runner.backend.name
 
     @property
     def threads(self) -> int:
         """Those of the C core; 1 on the NumPy backend."""
-        return self._backend.machine.threads if self._backend.machine else 1
+        return self._runner.backend.threads
 
     def run(self, inputs: Inputs, outputs: Sequence[str] | None = None, *, quantize: bool = False) -> Outputs:
         """Run on arrays given in the file's order or by name. Shapes follow the arrays.
@@ -85,28 +80,22 @@ class Interpreter:
         graph = self._runner.graph
         if quantize:
             inputs = list(map(quantize_input, in_order(inputs, graph.inputs), graph.inputs))
-        arrays, state = convert_inputs(inputs, graph.inputs), RunState(self._timeout)
+        arrays = convert_inputs(inputs, graph.inputs)
         if outputs is None:
-            names, tensors, results = self._names, graph.outputs, self._runner.run(arrays, state)
+            names, tensors, results = self._names, graph.outputs, self._runner.run(arrays)
         else:
             names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-            tensors, results = self._run_selection(names, arrays, state)
+            tensors, results = self._run_selection(names, arrays)
         return Outputs(names, list(map(dequantize_output, results, tensors)) if quantize else results)
 
-    def _watching(self, tensors: Sequence[Tensor]) -> Runner:
-        """A runner that shows these tensors to the run's observer, by their positions."""
-        return Runner(watching(self._runner.graph, tensors), self._backend, self._constants)
-
-    def _run_selection(
-        self, names: tuple[str, ...], arrays: list[Array], state: RunState
-    ) -> tuple[tuple[Tensor, ...], list[Array]]:
+    def _run_selection(self, names: tuple[str, ...], arrays: list[Array]) -> tuple[tuple[Tensor, ...], list[Array]]:
         graph = self._runner.graph
         tensors, runner = self._selections.get(names) or self._selections.add(names, self._select(names))
         if len(graph.subgraphs) == 1:
-            return tensors, runner.run(arrays, state)
+            return tensors, runner.run(arrays)
         values: dict[Tensor, Value] = {tensor: tensor.value for tensor in tensors if tensor.value is not None}
-        state.observer = lambda key, value: values.__setitem__(tensors[key], value)
-        values.update(zip(graph.outputs, runner.run(arrays, state), strict=True))
+        results = runner.run(arrays, observer=lambda key, value: values.__setitem__(tensors[key], value))
+        values.update(zip(graph.outputs, results, strict=True))
         if missing := [tensor.name for tensor in tensors if tensor not in values]:
             raise InputError(f"tensor {missing[0]!r} got no value: with these inputs, its subgraph did not run")
         taken = set(map(id, arrays))
@@ -118,9 +107,14 @@ class Interpreter:
             raise InputError(f"outputs must be a list of names, not {list(names)!r}")
         tensors = find_tensors(graph, names)
         if len(graph.subgraphs) > 1:
-            return tensors, self._watching(tensors)
+            return tensors, self._runner.with_graph(watching(graph, tensors))
         narrowed = replace(graph, outputs=tensors, subgraphs=(replace(graph.subgraphs[0], outputs=tensors),))
-        return tensors, Runner(narrowed, self._backend, self._constants)
+        return tensors, self._runner.with_graph(narrowed)
+
+
+def runner_of(interpreter: Interpreter) -> Runner:
+    """The tools' one way to see an interpreter's graph and limits, and to run it with an observer or a recording."""
+    return interpreter._runner
 
 
 def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) -> None:
@@ -140,12 +134,12 @@ def _usable_cores() -> int:
 
 def _make_backend(name: str, threads: int, max_memory: int) -> Backend:
     if name == "numpy":
-        return Backend(max_memory, None)
+        return NumpyBackend(max_memory)
     try:
-        from dotms._native.machine import Machine
+        from dotms._native.backend import NativeBackend
     except ImportError:
         if name == "native":
             raise UnsupportedError(f"the native backend is not available: {_NO_CORE}") from None
         warnings.warn(f"{_NO_CORE}; running on NumPy, which is slower", RuntimeWarning, stacklevel=3)
-        return Backend(max_memory, None)
-    return Backend(max_memory, Machine(threads, max_memory))
+        return NumpyBackend(max_memory)
+    return NativeBackend(threads, max_memory)

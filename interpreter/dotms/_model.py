@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 from dotms._errors import Error, InputError, InvalidModelError
 from dotms._infer.graph import Inference
@@ -20,6 +19,8 @@ from dotms._read.populate import populate
 from dotms._runtime.inputs import blame_shapes, check_shape, position_of
 from dotms._shapes import NodeShapes, Shapes, TensorInfo, describe
 
+_Interface = tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]
+
 
 def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":
     """Read a model from a path or from bytes. It loads even if some of its operators cannot run.
@@ -34,18 +35,21 @@ class Model:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        # Made on first use. `functools.cached_property` takes a lock, which a fork could leave taken for good.
+        self._prepared: Graph | None = None
+        self._interface: _Interface | None = None
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Graph]]:
         return Model, (self._graph,)
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        return self._interface[0]
+        return self._described()[0]
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         """As inferred for the declared inputs; where inference cannot tell, as the file declares them."""
-        return self._interface[1]
+        return self._described()[1]
 
     def infer_shapes(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Shapes:
         """Every node's outputs, for the declared input shapes or those given by name. -1 keeps a size dynamic.
@@ -55,9 +59,9 @@ class Model:
         chosen = [tensor.dims for tensor in self._graph.inputs]
         for name, shape in (shapes or {}).items():
             position = position_of(name, self._graph.inputs)
-            chosen[position] = _as_shape(name, shape)
+            chosen[position] = as_shape(name, shape)
             check_shape(self._graph.inputs[position], chosen[position])
-        inputs, inference = infer_for_display(self._prepared, chosen)
+        inputs, inference = infer_for_display(prepared_graph(self), chosen)
         report = self._report(inputs, inference)
         if error := inference.error:
             if isinstance(error, InvalidModelError):
@@ -66,25 +70,25 @@ class Model:
             raise error
         return report
 
-    @cached_property
-    def _prepared(self) -> Graph:
-        return prepare(self._graph)
-
-    @cached_property
-    def _interface(self) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
+    def _described(self) -> _Interface:
+        if self._interface:
+            return self._interface
         graph = self._graph
         declared = [tensor.dims for tensor in graph.inputs]
         try:
-            inputs, inference = infer_for_display(self._prepared, declared)
+            inputs, inference = infer_for_display(prepared_graph(self), declared)
             inferred = inference.outputs
         except Error:  # A graph that cannot be prepared still has an interface to show.
             inputs, inferred = input_facts(graph.inputs, declared), [Opaque()] * len(graph.outputs)
-        outputs = [_declared(t) if isinstance(f, Opaque) else f for t, f in zip(graph.outputs, inferred, strict=True)]
-        return tuple(map(describe, graph.inputs, inputs)), tuple(map(describe, graph.outputs, outputs))
+        outputs = [
+            declared_fact(t) if isinstance(f, Opaque) else f for t, f in zip(graph.outputs, inferred, strict=True)
+        ]
+        self._interface = tuple(map(describe, graph.inputs, inputs)), tuple(map(describe, graph.outputs, outputs))
+        return self._interface
 
     def _report(self, inputs: Sequence[Fact], inference: Inference) -> Shapes:
         nodes = []
-        for index, (subgraph, known) in enumerate(zip(self._prepared.subgraphs, inference.facts, strict=True)):
+        for index, (subgraph, known) in enumerate(zip(prepared_graph(self).subgraphs, inference.facts, strict=True)):
             for node in subgraph.nodes:
                 if not all(tensor in known or tensor.value is not None for tensor in node.inputs + node.outputs):
                     break
@@ -98,13 +102,25 @@ class Model:
         )
 
 
-def _declared(tensor: Tensor) -> AnyFact:
+def stored_graph(model: Model) -> Graph:
+    """The graph as the file has it."""
+    return model._graph
+
+
+def prepared_graph(model: Model) -> Graph:
+    """The graph that is inferred and run."""
+    if model._prepared is None:
+        model._prepared = prepare(model._graph)
+    return model._prepared
+
+
+def declared_fact(tensor: Tensor) -> AnyFact:
     if tensor.dtype is None or not tensor.dims:
         return Opaque()
     return Fact(tensor.dtype, tuple(size if size >= 0 else unknown() for size in tensor.dims))
 
 
-def _as_shape(name: str, shape: Sequence[int]) -> tuple[int, ...]:
+def as_shape(name: str, shape: Sequence[int]) -> tuple[int, ...]:
     try:
         sizes = tuple(map(operator.index, shape))
     except TypeError:

@@ -157,7 +157,7 @@ def test_tensors_count_across_nodes_whose_shapes_depend_on_data(backend, keeps_a
         )
     net = dotms.Interpreter(g.build(*(made if keeps_all else made[-1:])), backend=backend, max_memory=MB)
     if keeps_all:
-        with pytest.raises(dotms.LimitError, match="in use"):
+        with pytest.raises(dotms.LimitError, match=r"in use|alive together"):
             net.run([np.int32([50_000])])
     else:
         assert net.run([np.int32([50_000])])[0].shape == (50_000,)

@@ -6,6 +6,7 @@ from dotms._infer.graph import infer_graph
 from dotms._ir.dims import is_unknown, unknown
 from dotms._ir.dtypes import FLOAT32, INT32
 from dotms._ir.facts import Fact, Opaque
+from dotms._model import prepared_graph
 from support import Builder
 from support.control import assert_runs, branch_model, jump, while_model
 
@@ -29,7 +30,7 @@ def output_shapes(data):
 
 
 def infer(data, *inputs, **options):
-    return infer_graph(dotms.load(data)._prepared, inputs, **options)
+    return infer_graph(prepared_graph(dotms.load(data)), inputs, **options)
 
 
 def test_a_dimension_that_varies_between_trips_is_unknown():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._model import stored_graph
 from dotms._runtime.inputs import dequantize_output, quantize_input
 from support import Builder, assert_same
 
@@ -34,11 +35,11 @@ def test_a_uint8_input_shows_the_zero_point_of_its_own_type(layout, stored):
     model = dotms.load(g.build(y))
     assert repr(model.inputs[0].quantization) == "Quantization(scale=0.5, zero_point=125)"
     assert model.outputs[0].quantization == dotms.Quantization(0.5, -3)
-    given = quantize_input([1.0, -2.0], model._graph.inputs[0])
+    given = quantize_input([1.0, -2.0], stored_graph(model).inputs[0])
     assert_same(given, np.uint8([127, 121]))
-    assert quantize_input(given, model._graph.inputs[0]) is given
+    assert quantize_input(given, stored_graph(model).inputs[0]) is given
     (result,) = dotms.Interpreter(model, backend="numpy").run([given])
-    assert_same(dequantize_output(result, model._graph.outputs[0]), [1.0, -2.0])
+    assert_same(dequantize_output(result, stored_graph(model).outputs[0]), [1.0, -2.0])
 
 
 def test_floats_and_empty_records_show_no_quantization():

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from dotms._ir.tracing import Trace, greater, is_traced, lesser, pinned
+from dotms._ir.tracing import Trace, greater, is_traced, lesser, specialize
 
 SIZES = list(itertools.product(range(9), repeat=2))
 STRAIGHT = {
@@ -32,7 +32,7 @@ BRANCHING = {
     "array": lambda a, b: int(np.array([a, 1]).sum()) + b,
     "ufunc": lambda a, b: int((np.arange(3) * a).sum()) + b,
     "numpy scalar": lambda a, b: b + int(a == np.int64(5)) + int(np.float64(4.5) < a),
-    "pinned": lambda a, b: b + pinned((a, (1,)))[0],
+    "specialize": lambda a, b: b + specialize((a, (1,)))[0],
 }
 
 

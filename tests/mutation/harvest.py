@@ -8,6 +8,7 @@ import pytest
 
 import dotms
 from dotms import _interpreter
+from dotms._model import stored_graph
 from dotms._runtime.inputs import convert_inputs
 
 _MOST_BYTES = 2**15
@@ -30,7 +31,7 @@ def _harvesting(request):
         results = run(net, inputs, *arguments, **options)
         data = getattr(net.model, "harvested_from", None)
         if isinstance(data, bytes) and not options:
-            arrays = list(map(np.array, convert_inputs(inputs, net.model._graph.inputs)))
+            arrays = list(map(np.array, convert_inputs(inputs, stored_graph(net.model).inputs)))
             if len(data) + sum(array.nbytes for array in arrays) <= _MOST_BYTES:
                 found.setdefault(data, (request.session.current_test, data, arrays))
         return results

@@ -32,7 +32,7 @@ def test_damaged_models_give_a_result_or_an_error(tmp_path):
         ("os._exit(9)", "ended with status 9"),
         ("warnings.warn('stray')", "UserWarning: stray"),
         ("np.ones(2**31, np.uint8)", "got past max_memory"),
-        ("results = [x + 1 if planner.backend.machine else x for x in results]", "the backends differ"),
+        ("results = [x + 1 if planner.backend.specializes else x for x in results]", "the backends differ"),
     ],
 )
 def test_a_planted_fault_is_found(tmp_path, sabotage, report):

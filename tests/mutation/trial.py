@@ -6,7 +6,8 @@ from unittest import mock
 import numpy as np
 
 import dotms
-from dotms._runtime.state import RunState
+from dotms._interpreter import runner_of
+from dotms._model import prepared_graph, stored_graph
 from support import BACKENDS
 
 MAX_MEMORY = 2**25
@@ -32,7 +33,9 @@ def try_mutant(mutant, path):
         _check_inference(shapes, mutant.inputs, reference)
     if isinstance(native, dotms.LimitError):
         return "loaded"
-    if any(not node.op.is_pure and node.op.name.startswith(("Random", "Uniform")) for node in model._prepared.nodes):
+    if any(
+        not node.op.is_pure and node.op.name.startswith(("Random", "Uniform")) for node in prepared_graph(model).nodes
+    ):
         return "ran"
     difference = (
         f"only NumPy runs it: {native}" if isinstance(native, dotms.Error) else _compare(model, reference, native)
@@ -75,7 +78,9 @@ def _check_inference(shapes, inputs, results):
 
 def _compare(model, expected, results):
     """What clearly differs, if anything."""
-    is_quantized = any(tensor.quantization for node in model._graph.nodes for tensor in node.outputs + node.inputs)
+    is_quantized = any(
+        tensor.quantization for node in stored_graph(model).nodes for tensor in node.outputs + node.inputs
+    )
     for want, got in zip(expected, results, strict=True):
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"{want.dtype}{want.shape} against {got.dtype}{got.shape}"
@@ -95,10 +100,10 @@ def _compare(model, expected, results):
 
 def _is_well_conditioned(model, inputs, expected):
     """Whether every float in the reference run is tame, and a slight change of the inputs changes little."""
-    tensors = list({tensor: None for node in model._prepared.nodes for tensor in node.inputs + node.outputs})
+    tensors = list({tensor: None for node in prepared_graph(model).nodes for tensor in node.inputs + node.outputs})
     values = [tensor.value for tensor in tensors]
     net = dotms.Interpreter(model, backend="numpy", max_memory=MAX_MEMORY)
-    net._watching(tensors).run(inputs, RunState(None, observer=lambda key, value: values.append(value)))
+    runner_of(net).observe(inputs, tensors, lambda _, value: values.append(value))
     floats = (value for value in values if isinstance(value, np.ndarray) and value.dtype.kind == "f")
     with np.errstate(all="ignore"):
         if not all((np.abs(value) <= _TAME).all() for value in floats):

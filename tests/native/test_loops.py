@@ -28,7 +28,7 @@ def while_loop(step):
 
 
 def has_native_loop(net):
-    return any(segment.loop for planner in net._runner._versions.values() for segment in planner._segments.values())
+    return any(segment.loop for segment in net._runner.planner.segments._values.values())
 
 
 def tanh(g, x):

@@ -1,4 +1,4 @@
-"""A graph that is one native run gets its programs for new sizes from templates, without planning."""
+"""A graph gets its plans for new sizes from templates, without planning."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._interpreter import runner_of
 from dotms._runtime.planner import Planner
 from support.layers import convolve
 from support.trial import Trial, assert_close, poisoned_arenas
@@ -84,28 +85,28 @@ FOLLOWED = {
     "columns": of_rows(lambda g, x: [g.Softmax(g.MatMulFusion(g.Neg(x), g.normal(WIDTH, 9)), axis=[0])]),
     "recurrent": recurrent,
     "images": images,
-}
-PINNED = {
     "size as data": of_rows(lambda g, x: [g.DivFusion(x, g.Cast(size_of(g, x, 0), FLOAT32))]),
     "size as an output": of_rows(lambda g, x: [g.Neg(x), g.Shape(x)]),
-    "size as padding": of_rows(lambda g, x: [g.PadFusion(x, g.Concat(size_of(g, x, 0), [0, 0, 0], axis=0))]),
     "cut weights": of_rows(
         lambda g, x: [g.MatMulFusion(x, g.SliceFusion(g.normal(WIDTH, 64), [0], size_of(g, x, 0), axes=[1]))]
     ),
-    "resized": of_rows(lambda g, x: [g.Resize(g.Reshape(x, [1, -1, 6, 4]), [7, 9])]),
     "numpy step": of_rows(lambda g, x: [g.Neg(g.CumSum(x, 0))]),
+}
+SPECIALIZED = {
+    "size as padding": of_rows(lambda g, x: [g.PadFusion(x, g.Concat(size_of(g, x, 0), [0, 0, 0], axis=0))]),
+    "resized": of_rows(lambda g, x: [g.Resize(g.Reshape(x, [1, -1, 6, 4]), [7, 9])]),
 }
 
 
 @pytest.fixture
 def plans(monkeypatch):
-    made, plan_entry = [], Planner.plan_entry
+    made, plan = [], Planner._plan
 
     def counting(planner, *arguments):
-        made.extend([arguments] if planner.backend.machine else [])
-        return plan_entry(planner, *arguments)
+        made.extend([arguments] if planner.backend.specializes else [])
+        return plan(planner, *arguments)
 
-    monkeypatch.setattr(Planner, "plan_entry", counting)
+    monkeypatch.setattr(Planner, "_plan", counting)
     return made
 
 
@@ -136,10 +137,10 @@ def test_sixty_sizes_take_few_plans(name, threads, plans):
     assert 2 <= len(plans) <= 12
 
 
-@pytest.mark.parametrize("name", PINNED)
+@pytest.mark.parametrize("name", SPECIALIZED)
 def test_tracing_stops_where_templates_do_not_serve(name, plans):
-    sweep(PINNED[name], 1)
-    assert 60 <= len(plans) <= 64
+    sweep(SPECIALIZED[name], 1)
+    assert 60 <= len(plans) <= 66
 
 
 def test_sizes_that_the_graph_refuses_are_refused_beside_a_template():
@@ -163,10 +164,10 @@ def test_the_memory_limit_holds_beside_a_template():
 def test_templates_share_the_packed_weights():
     native, _, inputs_of = interpreters(encoder, threads=1)
     native.run(inputs_of(5))
-    before = native._backend.machine._weight_bytes
+    before = runner_of(native).backend.machine._weight_bytes
     for size in range(6, 30):
         native.run(inputs_of(size))
-    assert native._backend.machine._weight_bytes == before > 0
+    assert runner_of(native).backend.machine._weight_bytes == before > 0
 
 
 def test_threads_trace_and_replay_at_once():

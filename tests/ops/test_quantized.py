@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._model import prepared_graph
 from dotms._ops.quantized import Quantized
 from support import BACKENDS, Builder, assert_same
 
@@ -23,7 +24,7 @@ def out(g, *quant, dtype=np.int8):
 
 
 def operators(g, output):
-    return [node.op for node in dotms.load(g.build(output))._prepared.nodes]
+    return [node.op for node in prepared_graph(dotms.load(g.build(output))).nodes]
 
 
 def test_a_bias_has_the_units_of_the_products():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._model import prepared_graph
 from dotms._ops.control.calls import Call
 from support import Builder
 from support.control import assert_runs
@@ -113,7 +114,7 @@ def test_a_loop_in_a_branch_that_feeds_another(old):
 
 def test_the_result_has_the_converters_form(old):
     x = old.number("x")
-    graph = dotms.load(old.g.build(old.add(old.repeat(x, x, old.g.Neg), x)))._prepared
+    graph = prepared_graph(dotms.load(old.g.build(old.add(old.repeat(x, x, old.g.Neg), x))))
     *callers, last = graph.subgraphs
     assert all(subgraph.nodes[-1].op == Call() for subgraph in callers)
     assert last.outputs == graph.outputs

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._model import prepared_graph
 from support import Builder, assert_same
 
 WEIGHT = 4
@@ -78,7 +79,7 @@ def test_a_shared_weight_is_dequantized_once():
     g = Builder()
     w = g.constant(Q, quant=CHANNELS)
     y = g.MatMulFusion(g.MatMulFusion(g.input("x", [2, 2]), w, quant_type=WEIGHT), w, quant_type=WEIGHT)
-    first, second = dotms.load(g.build(y))._prepared.nodes
+    first, second = prepared_graph(dotms.load(g.build(y))).nodes
     assert first.inputs[1] is second.inputs[1]
     assert_same(first.inputs[1].value, BY_COLUMN)
 

@@ -3,6 +3,7 @@ import random
 import pytest
 
 import dotms
+from dotms._model import prepared_graph
 from support import Builder, assert_same
 
 
@@ -11,7 +12,7 @@ def start(model):
 
 
 def node_names(model):
-    return [node.name for node in dotms.load(model)._prepared.nodes]
+    return [node.name for node in prepared_graph(dotms.load(model)).nodes]
 
 
 def chain(length, layout="current"):

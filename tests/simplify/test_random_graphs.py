@@ -127,7 +127,7 @@ def calls_to_simplify(link, length):
     runner, calls, outer = dotms.Interpreter(g.build(y), backend="native")._runner, [], sys.getprofile()
     sys.setprofile(lambda *_: calls.append(None))
     try:
-        runner.planner((g.feeds[0].shape,))
+        runner.planner.version((g.feeds[0].shape,))
     finally:
         sys.setprofile(outer)
     return len(calls)

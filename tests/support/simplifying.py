@@ -3,6 +3,7 @@
 import pytest
 
 import dotms
+from dotms._interpreter import runner_of
 from dotms._ops.fused import Fused
 from dotms._ops.math.activation import Activation
 from support.trial import INSTRUCTION_SETS, Trial
@@ -25,8 +26,8 @@ class Sample(Trial):
     def simplified(self, *outputs, tolerance=2e-5):
         """The names of the nodes that remain."""
         self.check(*outputs, setups=[(INSTRUCTION_SETS[-1], 1)], allow_numpy=True, tolerance=tolerance)
-        runner = dotms.Interpreter(self.build(*outputs), backend="native", threads=1)._runner
-        return [_describe(node.op) for node in runner.planner(tuple(x.shape for x in self.feeds)).graph.nodes]
+        runner = runner_of(dotms.Interpreter(self.build(*outputs), backend="native", threads=1))
+        return [_describe(node.op) for node in runner.planner.version(tuple(x.shape for x in self.feeds)).graph.nodes]
 
     def assert_refused(self, *outputs):
         """Both backends raise the same kind of error."""

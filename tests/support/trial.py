@@ -8,8 +8,9 @@ import numpy as np
 
 import dotms
 from dotms._core import engine
+from dotms._interpreter import runner_of
 from dotms._native.machine import ALIGNMENT, Machine
-from dotms._runtime.state import RunState
+from dotms._runtime.state import Recording
 from support.builder import Builder, as_array
 
 INSTRUCTION_SETS = [name for name, *_ in engine.INSTRUCTION_SETS]
@@ -99,12 +100,16 @@ def poisoned_arenas():
 
 def run_natively(model, feeds, isa, threads=1):
     """The results and the kernels' names. Checks that the run keeps to its arena, and its results to themselves."""
-    kernels, originals = [], [x.tobytes() for x in feeds]
+    recording, originals = Recording(), [x.tobytes() for x in feeds]
     with mock.patch.dict(os.environ, DOTMS_ISA=isa), poisoned_arenas():
         interpreter = dotms.Interpreter(model, backend="native", threads=threads)
-        assert interpreter._backend.machine.isa_name == isa
-        state = RunState(None, recorder=lambda jobs, kernel, start, end: kernels.append(kernel))
-        results = interpreter._runner.run(feeds, state)
+        assert runner_of(interpreter).backend.machine.isa_name == isa
+        results = interpreter.run(feeds)
+        # A second run, which finds its plans made, names the kernels.
+        again = runner_of(interpreter).run(feeds, recording=recording)
+    kernels = [event.kernel for event in recording.events() if event.jobs]
+    for first, second in zip(results, again, strict=True):
+        np.testing.assert_array_equal(first, second, "a second run gave another result")
     assert [x.tobytes() for x in feeds] == originals, "an input was changed"
     for index, result in enumerate(results):
         assert not any(np.shares_memory(result, other) for other in (*feeds, *results[:index]))

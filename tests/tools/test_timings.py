@@ -9,7 +9,7 @@ import dotms
 from dotms._ir.facts import Fact
 from dotms._ir.graph import Node
 from dotms._ops.nn.linear import MatMulFusion
-from dotms._runtime.state import Job
+from dotms._runtime.state import Job, Label, Recording
 from dotms._tools.profile import Profiler
 from support import BACKENDS, Builder
 from support.control import while_model
@@ -67,9 +67,9 @@ def test_work_counts_once_however_kernels_and_nodes_are_grouped():
     a, b, c = (Job(Node(name, MatMulFusion(), (), ()), [square] * 2, [square], 0) for name in "abc")
     profiler = Profiler()
     for last in (5, 50, 4):
-        for event in [([a], "Copy", 0, 1), ([a, b], "Pair", 1, 2), ([c], "Gemm", 2, 3), ([c], "Gemm", 3, last)]:
-            profiler.record(*event)
-        profiler.end_run()
+        labels = [Label("Copy", [a]), Label("Pair", [a, b]), Label("Gemm", [c]), Label("Gemm", [c])]
+        (recording := Recording()).add_many(labels, 0, [(1, 1), (1, 1), (1, 1), (last - 3, 1)])
+        profiler.add(recording)
     profile = profiler.profile()
     assert [(row.nodes, row.kernels, row.seconds, row.share, row.gflops) for row in profile.nodes] == [
         (("a", "b"), ("Copy", "Pair"), 2, 0.4, pytest.approx(2)),

@@ -28,17 +28,16 @@ static PyObject *address(PyObject *module, PyObject *array) {
 }
 
 // Run with the GIL released, coming back now and then so that Ctrl-C and the time limit can end it.
-static PyObject *run_to_end(Run *run, double seconds_left, double *clock) {
+static PyObject *run_to_end(Run *run, double seconds_left) {
   const double start = seconds_now(), deadline = start + seconds_left;
-  if (clock) *clock = start, run->clock = clock + 1;
   for (double now = start;;) {
     pool_recover_from_fork(run->pool);
     Py_BEGIN_ALLOW_THREADS
     run_program(run, fmin(deadline, now + SECONDS_BETWEEN_SIGNAL_CHECKS));
     Py_END_ALLOW_THREADS
+    if ((now = seconds_now()) > deadline) return PyLong_FromLong(0);
     if (run->position < 0) return PyLong_FromLongLong(-run->position);
     if (PyErr_CheckSignals()) return NULL;
-    if ((now = seconds_now()) > deadline) return PyLong_FromLong(0);
   }
 }
 
@@ -47,7 +46,7 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t ar
                .kernels = instruction_sets[PyLong_AsLong(arguments[1])].kernels->kernels,
                .words = (const i64 *)PyBytes_AsString(arguments[2])};
   const double seconds_left = PyFloat_AsDouble(arguments[3]);
-  double *clock = PyLong_AsVoidPtr(arguments[4]);
+  state.totals = PyLong_AsVoidPtr(arguments[4]);
   if (PyErr_Occurred()) return NULL;
   const Header *header = (const Header *)state.words;
   const Py_ssize_t count = argument_count - FIXED_ARGUMENTS;
@@ -64,7 +63,7 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t ar
     if (views[held].len - slack < header->buffer_bytes[held])
       PyErr_Format(PyExc_ValueError, "buffer %zd is too small", held);
   }
-  PyObject *result = PyErr_Occurred() ? NULL : run_to_end(&state, seconds_left, clock);
+  PyObject *result = PyErr_Occurred() ? NULL : run_to_end(&state, seconds_left);
   while (held) PyBuffer_Release(&views[--held]);
   PyMem_Free(views);
   return result;

@@ -10,8 +10,8 @@ DECLARATIONS: str
 
 def make_pool(threads: int, /) -> object: ...
 def address(array: NDArray[Any], /) -> int: ...
-def run(pool: object, isa: int, program: bytes, seconds_left: float, clock: int, /, *buffers: NDArray[Any]) -> int:
+def run(pool: object, isa: int, program: bytes, seconds_left: float, totals: int, /, *buffers: NDArray[Any]) -> int:
     """Run a linked program on the arena and the other buffers. Returns its exit number, or 0 if time ran out.
 
-    `clock` is 0, or the address of a float64 array that gets the time at the start and after each step.
+    `totals` is 0, or the address of a float64 array [steps, 2] to which each step adds its seconds and its calls.
     """

@@ -11,8 +11,6 @@ typedef union {
 #include "steps.def"
 } Parameters;
 
-#define STEPS_PER_CLOCK_READ 16
-
 // Returns the position after the step.
 static i64 load_parameters(const Run *run, const Step *step, Parameters *parameters) {
   const i64 *words = (const i64 *)(step + 1);
@@ -33,7 +31,8 @@ void run_program(Run *run, double pause_at) {
   Job job = {.parameters = &parameters, .scratch = run->buffers[0] + header->scratch_offset,
              .scratch_bytes = header->scratch_bytes};
   bool has_pool = false;
-  for (i64 count = 1; run->position >= 0; count++) {
+  double before = run->totals ? seconds_now() : 0;
+  while (run->position >= 0) {
     const Step *step = (const Step *)(run->words + run->position);
     run->position = load_parameters(run, step, &parameters);
     if (step->kernel == JUMP) {
@@ -46,9 +45,12 @@ void run_program(Run *run, double pause_at) {
         if (step->tasks > 1 && has_pool) pool_run(run->pool, &job, step->tasks);
         else for (i64 i = 0; i < step->tasks; i++) job.kernel(&parameters, (Task){i, job.round, job.scratch});
       }
-      if (run->clock) *run->clock++ = seconds_now();
+      if (run->totals) {
+        const double now = seconds_now();
+        run->totals[step->number].seconds += now - before, run->totals[step->number].calls++, before = now;
+      }
     }
-    if ((step->tasks > 1 || count % STEPS_PER_CLOCK_READ == 0) && seconds_now() > pause_at) break;
+    if (seconds_lately() > pause_at) break;
   }
   if (has_pool) pool_release(run->pool);
   set_float_mode(callers_mode);

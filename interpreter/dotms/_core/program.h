@@ -10,7 +10,7 @@ typedef struct {
 
 // Followed by the kernel's parameters, then by Relocations. Pointers to constants need none.
 typedef struct {
-  i64 kernel, tasks, rounds, parameter_words, relocation_count;
+  i64 kernel, number, tasks, rounds, parameter_words, relocation_count;
 } Step;
 
 #define JUMP (-1)  // As a Step's kernel.
@@ -21,12 +21,16 @@ typedef struct {
 } Relocation;
 
 typedef struct {
+  double seconds, calls;
+} Total;
+
+typedef struct {
   const i64 *words;
   i64 position;  // Where to go on; negative once the run has ended.
   const Kernel *kernels;
   Pool *pool;
   char **buffers;
-  double *clock;  // If not null, gets the time after each step.
+  Total *totals;  // If not null, one for each step.
 } Run;
 
 // Run until the program ends or the time passes `pause_at`, when the caller can look for signals and call again.

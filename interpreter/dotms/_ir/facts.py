@@ -19,7 +19,7 @@ from dotms._ir.dims import (
     unknown_shape,
 )
 from dotms._ir.dtypes import Array, DType, dtype_name
-from dotms._ir.tracing import is_traced, pinned
+from dotms._ir.tracing import is_traced, specialize
 from dotms._ir.values import Closure, TensorList, Value
 
 SMALL = 128
@@ -122,7 +122,7 @@ class Fact:
 
 
 class TracedFact(Fact):
-    """An integer tensor made of traced sizes. `dims` follows them; reading `value` pins them."""
+    """An integer tensor made of traced sizes. `dims` follows them; reading `value` specializes the trace."""
 
     __slots__ = ()
     has_value = True
@@ -132,7 +132,7 @@ class TracedFact(Fact):
 
     @property
     def value(self) -> Array:  # type: ignore[override]
-        return np.array(pinned(self.dims()), self.dtype).reshape(self.sizes)
+        return np.array(specialize(self.dims()), self.dtype).reshape(self.sizes)
 
 
 def _fits(dim: Dim, dtype: DType) -> bool:

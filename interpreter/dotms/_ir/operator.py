@@ -34,6 +34,9 @@ class Operator:
     takes_any_value: ClassVar[bool] = False
     """Whether `infer` also accepts `ListFact`, `ClosureFact` and `Opaque`."""
 
+    reads_elements: ClassVar[bool] = True
+    """False if its results depend only on the shapes of its inputs."""
+
     is_pure: ClassVar[bool] = True
     """False keeps the node from being folded, merged with its twin or dropped."""
 

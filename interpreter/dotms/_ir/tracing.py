@@ -1,8 +1,8 @@
 """Record a computation on sizes, so that it can be done again for other sizes without the code that made it.
 
-A traced number passes for a plain one. Its arithmetic is recorded. Every comparison becomes a condition of the
-record, and every use that needs the plain number, such as indexing, pins it: the condition is then that it is the same.
-So a replay that meets the conditions gives what the code itself would have given.
+A traced number can be used wherever a plain one can. Its arithmetic is recorded, and every comparison becomes a guard.
+Every use that needs the plain number, such as indexing or hashing, specializes the record: the guard is then that the
+number is the same. So a replay that passes the guards gives what the code itself would have given.
 """
 
 import math
@@ -15,6 +15,11 @@ import numpy as np
 
 _Number = TypeVar("_Number", bound=float)
 _Function = Callable[[Any, Any], Any]
+_MOST_SLOTS = 2**20
+
+
+class TraceTooLong(Exception):
+    """The record has outgrown its use. The caller does the work again with plain numbers."""
 
 
 class Trace:
@@ -24,20 +29,25 @@ class Trace:
         self.thread: int | None = threading.get_ident()
         self._values: list[Any] = list(sizes)
         self._steps: list[tuple[int, _Function, int, int]] = []
-        self._conditions: list[tuple[int, bool]] = []
+        self._guards: list[tuple[int, bool]] = []
         self._constants: dict[tuple[float, type], int] = {}
         self._results: dict[Hashable, Any] = {}
         self.sizes = cast("list[int]", [Traced(self, slot, size) for slot, size in enumerate(sizes)])
 
+    def __len__(self) -> int:
+        return len(self._values)
+
     def apply(self, function: _Function, a: Any, b: Any) -> Any:
-        """Equal expressions give one object, which is what lets a traced number serve in the key of a memo."""
+        """Equal expressions give one object, which is what lets a traced number serve in a `memo_key`."""
         key = (function, self.slot_of(a), self.slot_of(b))
         if (result := self._results.get(key)) is None:
             slot, value = len(self._values), function(self._values[key[1]], self._values[key[2]])
+            if slot > _MOST_SLOTS:
+                raise TraceTooLong
             self._values.append(value)
             self._steps.append((slot, *key))
             if type(value) is bool:
-                self._conditions.append((slot, value))
+                self._guards.append((slot, value))
             result = self._results[key] = value if type(value) is bool else Traced(self, slot, value)
         return result
 
@@ -52,6 +62,10 @@ class Trace:
             self._values.append(number)
         return slot
 
+    def value_of(self, number: Any, values: Sequence[Any]) -> Any:
+        """What a number became in the replay that gave these values."""
+        return values[number.slot] if type(number) is Traced and number.trace is self else example(number)
+
     def close(self) -> None:
         self.thread = None
         self._results.clear()
@@ -62,16 +76,13 @@ class Trace:
         try:
             for slot, function, a, b in self._steps:
                 values[slot] = function(values[a], values[b])
-        except ArithmeticError:  # Behind a condition that does not hold.
+        except ArithmeticError:  # Behind a guard that fails.
             return None
-        return values if all(values[slot] is answer for slot, answer in self._conditions) else None
+        return values if all(values[slot] is answer for slot, answer in self._guards) else None
 
 
 class Traced:
-    """Hashed by identity, so a set or a dict may miss an equal number. Use them for memos only."""
-
     __slots__ = ("example", "slot", "trace")
-    __hash__ = object.__hash__
 
     def __init__(self, trace: Trace, slot: int, example: Any) -> None:
         self.trace: Trace | None = trace
@@ -80,6 +91,14 @@ class Traced:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self.example)
+
+    def __hash__(self) -> int:
+        return hash(specialize(self))
+
+    def __getattr__(self, name: str) -> Any:
+        """The other methods of a number, such as `bit_length`."""
+        getattr(self.example, name)  # NumPy probes for attributes that numbers lack, which must not specialize.
+        return getattr(specialize(self), name)
 
     def __repr__(self) -> str:
         return repr(self.example)
@@ -93,17 +112,34 @@ class Traced:
     def __eq__(self, other: object) -> bool:
         is_equal: bool = other is self or _apply(operator.eq, self, other)
         if is_equal is True and not is_traced(other) and is_traced(self):
-            self.trace = None  # Pinned: from here on it is a constant.
+            self.trace = None  # From here on it is a constant.
         return is_equal
 
     def __index__(self) -> int:
-        return operator.index(pinned(self))
+        return operator.index(specialize(self))
 
     def __int__(self) -> int:
-        return int(pinned(self))
+        return int(specialize(self))
 
     def __float__(self) -> float:
-        return float(pinned(self))
+        return float(specialize(self))
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(specialize(self), digits)
+
+    def __divmod__(self, other: Any) -> Any:
+        return _apply(operator.floordiv, self, other), _apply(operator.mod, self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    __trunc__ = __int__
+
+    def __invert__(self) -> Any:
+        return _apply(operator.sub, -1, self)
+
+    def __pos__(self) -> Any:
+        return self
 
     def __neg__(self) -> Any:
         return _apply(operator.sub, 0, self)
@@ -119,11 +155,11 @@ class Traced:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if dtype is None or not np.dtype(dtype).hasobject:
-            return np.array(pinned(self), dtype)
+            return np.array(specialize(self), dtype)
         return np.fromiter([self], object).reshape(())
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(function, method)(*map(pinned, inputs), **options)
+        return getattr(function, method)(*map(specialize, inputs), **options)
 
 
 def is_traced(number: object) -> bool:
@@ -132,20 +168,27 @@ def is_traced(number: object) -> bool:
 
 
 def example(number: _Number) -> _Number:
-    """Its value in this run, without a condition: for choices that are right whatever it is."""
+    """Its value in this run, without a guard: for choices that are right whatever it is."""
     return cast("_Number", cast("Traced", number).example) if type(cast("object", number)) is Traced else number
 
 
-def pinned(value: Any) -> Any:
-    """With plain numbers for traced ones, also inside tuples."""
+def specialize(value: Any) -> Any:
+    """With plain numbers for traced ones, also inside tuples. A replay must then have the same."""
     if type(value) is Traced:
         operator.eq(value, value.example)
         return value.example
-    return tuple(map(pinned, value)) if type(value) is tuple else value
+    return tuple(map(specialize, value)) if type(value) is tuple else value
+
+
+def memo_key(sizes: Sequence[int]) -> tuple[Hashable, ...]:
+    """Stands for the sizes in the key of a memo, without guards. Sizes that only happen to be equal get other keys."""
+    return tuple(
+        [(cast("Traced", size).slot,) if type(size) is not int and is_traced(size) else example(size) for size in sizes]
+    )
 
 
 def lesser(a: _Number, b: _Number) -> _Number:
-    """`min`, without making a condition of which one it is."""
+    """`min`, without a guard on which one it is."""
     return cast("_Number", _apply(min, a, b))
 
 

@@ -43,13 +43,14 @@ def _stack(buffers: Sequence[Lifetime], order: Sequence[int]) -> tuple[list[int]
     for index in sorted(range(len(buffers)), key=order.__getitem__):
         size, first, last = buffers[index]
         life = slice(first - start, last + 1 - start)
-        offsets[index] = _highest(tops[life])
+        offsets[index] = highest(tops[life])
         tops[life] = [offsets[index] + size] * (last + 1 - first)
-    return offsets, _highest(tops)
+    return offsets, highest(tops)
 
 
-def _highest(tops: Sequence[int]) -> int:
-    return functools.reduce(greater, dict.fromkeys(tops))
+def highest(tops: Sequence[int]) -> int:
+    """`max` without guards. Equal traced sizes are one object, and are taken once."""
+    return functools.reduce(greater, {id(top): top for top in tops}.values())
 
 
 class _Space:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from dotms._core import engine
 from dotms._ir.dtypes import UINT8, Array, DType
 from dotms._ir.facts import Fact, TracedFact
@@ -11,10 +13,11 @@ from dotms._ir.tensor import Tensor
 from dotms._native.instructions import Instruction
 from dotms._native.link import link
 from dotms._native.machine import Machine, divide_up
-from dotms._native.views import Buffer, LazyBuffer, Sizes, View, collapse
+from dotms._native.views import Buffer, Sizes, SizesBuffer, View, collapse
 from dotms._runtime.state import Job
 
 _BYTES_PER_CYCLE = 8
+_SHORTEST_FILLING = 1024
 
 
 _T = TypeVar("_T")
@@ -35,12 +38,13 @@ class Assembler:
         self.instructions: list[Instruction] = []
         self.views: dict[Tensor, View] = {}
         self.inputs: dict[Tensor, Buffer] = {}
-        self.lowered: dict[Hashable, Any] = {}  # What can be repeated: see repeats.py.
+        self.lowered: dict[Hashable, Any] = {}  # What can be repeated: see lower.py.
         # Of the node that is being lowered:
         self.jobs: Sequence[Job] = ()
         self.preparations: list[Preparation] = []
         self.is_repeatable = True
-        self._copies: dict[View, View] = {}
+        self._copies: dict[Hashable, View] = {}
+        self.notes: list[tuple[str, str]] = []
 
     @property
     def output_shapes(self) -> list[Sizes]:
@@ -49,7 +53,33 @@ class Assembler:
 
     @property
     def input_facts(self) -> Sequence[Fact]:
-        return cast("Sequence[Fact]", self.jobs[0].inputs)
+        """Only the operator's `value_inputs` have their values, since only those tell one layer from the next."""
+        job = self.jobs[0]
+        facts, valued = cast("Sequence[Fact]", job.inputs), job.node.op.value_inputs
+        return [fact if position in valued else fact.like() for position, fact in enumerate(facts)]
+
+    def value_of(self, view: View) -> Array:
+        """The elements of a constant. What is made of them cannot be repeated for another layer."""
+        self.is_repeatable = False
+        return view.elements()
+
+    def note(self, instruction: Instruction, reason: str) -> None:
+        """Say why a pass leaves an instruction as it is."""
+        self.notes += [(job.node.name, reason) for job in instruction.jobs[:1]]
+
+    def finished(self) -> list[Instruction]:
+        """The instructions, after those that write the traced sizes which they read."""
+        read = dict.fromkeys(view.buffer for instruction in self.instructions for _, view in instruction.pointers)
+        writers = []
+        for buffer in read:
+            if isinstance(buffer, SizesBuffer):
+                y, values = View.whole(buffer, buffer.fact.dtype, buffer.fact.sizes), buffer.fact.dims()
+                writers.append(
+                    Instruction(
+                        "Literal", {"y": y, "item_bytes": y.dtype.itemsize, "count": len(values), "values": values}
+                    )
+                )
+        return writers + self.instructions
 
     def checkpoint(self) -> tuple[int, ...]:
         return len(self.instructions), len(self.views), len(self.inputs), len(self._copies)
@@ -65,7 +95,7 @@ class Assembler:
     def view_of(self, tensor: Tensor, fact: Fact) -> View:
         if (view := self.views.get(tensor)) is None:
             if isinstance(fact, TracedFact):
-                view = View.whole(LazyBuffer(fact), fact.dtype, fact.sizes)
+                view = View.whole(SizesBuffer(fact), fact.dtype, fact.sizes)
             elif fact.value is None:
                 self.inputs[tensor] = Buffer(fact.nbytes)
                 view = View.whole(self.inputs[tensor], fact.dtype, fact.sizes)
@@ -82,12 +112,26 @@ class Assembler:
         return View.whole(Buffer(nbytes), dtype, tuple(shape))
 
     def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
-        """What `make` computes from the values of constants, shared among plans by its key."""
+        """What `make` computes from lasting constants, shared among plans by its key. See `lasting`."""
         self.is_repeatable = False
         return self.machine.derived(key, make)
 
     def constant(self, key: tuple[Hashable, ...], make: Callable[[], Array]) -> View:
-        return self.derived(key, lambda: View.of(make(), None if None in key else key))
+        return self.derived(key, lambda: self.lasting(make()))
+
+    def lasting(self, array: Array) -> View:
+        """A constant that counts as a prepared weight."""
+        self.machine.count_weights(array.nbytes)
+        return View.of(array, key=object())
+
+    def filled(self, dtype: DType, value: int, count: int) -> View:
+        """At least `count` equal elements. Few lengths serve all counts."""
+        capacity = _SHORTEST_FILLING
+        while capacity < count:
+            capacity *= 4
+        return self.machine.derived(
+            ("filled", dtype, value, capacity), lambda: self.lasting(np.full(capacity, value, dtype))
+        )
 
     def emit(self, kernel: str, tasks: int, *, rounds: int = 1, scratch: int = 0, **fields: Any) -> Instruction:
         self.machine.check_memory(scratch * self.machine.threads, "it needs")
@@ -96,13 +140,13 @@ class Assembler:
         return instruction
 
     def prepared(self, source: View, how: Hashable, nbytes: int, fill: Fill) -> View:
-        """What `fill` makes of `source`: now and once if that is a constant, else on every run."""
-        if not source.is_constant:
+        """What `fill` makes of `source`: now and once if that is a lasting constant, else on every run."""
+        if not source.is_lasting:
             fill(self, source, result := self.new(UINT8, (nbytes,)))
             return result
 
         def make() -> View:
-            memory = self.machine.allocate_weights(int(nbytes), lasting=source.identity is not None)
+            memory = self.machine.allocate_weights(int(nbytes))
             helper = Assembler(self.machine)
             fill(helper, source, result := View.of(memory))
             program = link(helper.instructions, [], self.machine)
@@ -119,9 +163,9 @@ class Assembler:
         if view.is_dense:
             return view
         self.is_repeatable = False  # Another layer may find its copy made, or not.
-        if view not in self._copies:
-            self._copies[view] = self.copied(view)
-        return self._copies[view]
+        if (key := (view.buffer, view.dtype, view.geometry)) not in self._copies:
+            self._copies[key] = self.copied(view)
+        return self._copies[key]
 
     def reshape(self, view: View, *shape: int) -> View:
         result = view.reshaped(shape) or self.dense(view).reshaped(shape)
@@ -142,10 +186,17 @@ class Assembler:
         elif len(axes) > 1:  # The kernel transposes fast when the source's dense axis is next to last.
             axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[1] == item)
         axes = [*axes, (1, 0, 0)] if len(axes) == 1 and item > 128 else axes
-        sizes, x_strides, y_strides = zip(*[(1, 0, 0)] * (2 - len(axes)), *axes, strict=True)
-        rows = math.prod(sizes[:-1])
-        tasks, task_rows = self.machine.split(rows, sizes[-1] * divide_up(item, _BYTES_PER_CYCLE), 4)
+        axes = [(1, 0, 0)] * (2 - len(axes)) + axes
+        rows = math.prod(size for size, *_ in axes[:-1])
+        tasks, task_rows = self.machine.split(rows, axes[-1][0] * divide_up(item, _BYTES_PER_CYCLE), 4)
         self.emit(
-            "Copy", tasks, x=source, y=target, item_bytes=item, rank=len(sizes), rows=rows, task_rows=task_rows,
-            shape=sizes, x_strides=x_strides, y_strides=y_strides,
-        )  # fmt: skip
+            "Copy",
+            tasks,
+            x=source,
+            y=target,
+            item_bytes=item,
+            rank=len(axes),
+            rows=rows,
+            task_rows=task_rows,
+            axes=axes,
+        )

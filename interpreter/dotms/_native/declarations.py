@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dotms._core import engine
@@ -28,9 +28,12 @@ _ENUMERATORS = {name: i for kind, _, body in _LINES if kind == "enum" for i, nam
 def lay_out(struct_name: str, fields: Mapping[str, Any]) -> tuple[list[Any], list[tuple[int, View]]]:
     """The words, and the position of each pointer that is not null.
 
-    An enumerator is given by name, a struct as a mapping or a named tuple. What is left out is zero.
+    An enumerator is given by name, a struct as a mapping or a named tuple. What is left out is zero,
+    except that an array at the very end has only the elements that are given.
     """
-    words: list[Any] = [0] * len(codes_of(struct_name))
+    last = _members(struct_name)[-1]
+    unused = (last.length - len(fields[last.name])) * len(codes_of(last.kind)) if last.length else 0
+    words: list[Any] = [0] * (len(codes_of(struct_name)) - unused)
     pointers: list[tuple[int, View]] = []
     _fill(struct_name, fields, 0, words, pointers)
     return words, pointers
@@ -53,12 +56,22 @@ def _fill(name: str, fields: Mapping[str, Any], base: int, words: list[Any], poi
                 words[at] = float(value)
             else:
                 words[at] = _ENUMERATORS[value] if type(value) is str else value
-        elif isinstance(value, tuple):
-            assert len(value) == len(codes_of(kind))
-            words[at : at + len(value)] = value
         else:
-            for i, element in enumerate(value if length else [value]):
-                _fill(kind, element, at + i * len(codes_of(kind)), words, pointers)
+            size = len(codes_of(kind))
+            for element in value if length else [value]:
+                if isinstance(element, tuple):
+                    assert len(element) == size
+                    words[at : at + size] = element
+                else:
+                    _fill(kind, element, at, words, pointers)
+                at += size
+
+
+def word_names(kind: str, path: str = "") -> Iterator[tuple[str, str]]:
+    """The name and the kind of each word of a struct."""
+    for name, inner, length in _members(kind):
+        for full in [f"{path}{name}[{i}]" for i in range(length)] or [path + name]:
+            yield from word_names(inner, f"{full}.") if inner in _BODIES else [(full, inner)]
 
 
 @functools.cache

@@ -16,15 +16,17 @@ from dotms._ir.dtypes import Array
 from dotms._ir.facts import AnyFact, Fact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
-from dotms._ir.values import Closure, Value
+from dotms._ir.values import Closure
 from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
+from dotms._native.lower import add_job, is_native
 from dotms._native.machine import Machine
-from dotms._native.runs import add_job, call_program, is_native, joined_instructions
+from dotms._native.passes import optimize
+from dotms._native.runs import call_program
 from dotms._native.views import Buffer, View
 from dotms._ops.control.calls import PartialFusion, Switch, is_tail_call
-from dotms._runtime.segments import Stretcher
+from dotms._runtime.segments import Outline
 from dotms._runtime.state import Job, RunState
 
 _MOST_BLOCKS = 32
@@ -55,11 +57,22 @@ class NativeLoop:
     program: Program
     exits: list[_Call]  # Each argument is a constant or a buffer of its own.
 
-    def __call__(self, arguments: Sequence[Value], state: RunState) -> Closure:
+    @property
+    def nbytes(self) -> int:
+        return self.program.nbytes
+
+    def __call__(self, closure: Closure, state: RunState) -> Closure:
         """Run until a call leaves the loop, and return that call."""
-        results = [[v.value if v.is_constant else np.empty(v.shape, v.dtype) for v in e.arguments] for e in self.exits]
+        results = [
+            [v.elements() if v.is_constant else np.empty(v.shape, v.dtype) for v in e.arguments] for e in self.exits
+        ]
         pairs = zip(itertools.chain(*results), (view for call in self.exits for view in call.arguments), strict=True)
-        arrays: list[Array] = [*map(np.ascontiguousarray, arguments), *(a for a, view in pairs if not view.is_constant)]
+        arrays: list[Array] = [
+            *map(np.ascontiguousarray, closure.arguments),
+            *(a for a, view in pairs if not view.is_constant),
+        ]
+        if state.recording:
+            state.recording.resolver = None
         taken = call_program(self.machine, self.program, state, arrays) - _FIRST_EXIT
         return Closure(self.exits[taken].subgraph, tuple(results[taken]))
 
@@ -82,7 +95,7 @@ class _Compiler:
     graph: Graph
     machine: Machine
     blocks: dict[Hashable, _Block | None] = field(default_factory=dict)
-    pinned: set[Buffer] = field(default_factory=set)
+    fixed: set[Buffer] = field(default_factory=set)
     code: list[Instruction] = field(default_factory=list)
     jumps: list[tuple[int, _Block]] = field(default_factory=list)
     exits: list[_Call] = field(default_factory=list)
@@ -101,7 +114,7 @@ class _Compiler:
         for position, target in self.jumps:
             self.code[position] = Instruction("Jump", {"if_true": target.start})
         externals = [view.buffer for call in (entry, *self.exits) for view in call.arguments if not view.is_constant]
-        return NativeLoop(self.machine, link(self.code, externals, self.machine, self.pinned), self.exits)
+        return NativeLoop(self.machine, link(self.code, externals, self.machine, self.fixed), self.exits)
 
     def _block(self, call: _Call) -> _Block | None:
         subgraph, asm = self.graph.subgraphs[call.subgraph], Assembler(self.machine)
@@ -109,7 +122,7 @@ class _Compiler:
         known: dict[Tensor, AnyFact] = {tensor: Fact(view.dtype, view.shape) for tensor, view in asm.views.items()}
         closures: dict[Tensor, Job] = {}
         try:
-            jobs, end = Stretcher(subgraph).infer(0, known)
+            jobs, end = Outline(subgraph, call.subgraph).infer(0, known)
             for job in jobs:
                 if isinstance(job.node.op, PartialFusion | Switch):
                     closures[job.node.outputs[0]] = job
@@ -129,16 +142,16 @@ class _Compiler:
         read = {tensor for node in subgraph.nodes for tensor in node.inputs}
         kept = {view.buffer for bound in calls for view in bound.arguments}
         parameters = [asm.views[tensor] if tensor in read else None for tensor in subgraph.inputs]
-        return _Block(parameters, joined_instructions(asm, kept), condition, calls)
+        return _Block(parameters, optimize(asm, kept), condition, calls)
 
     def _places(self, arguments: Sequence[View]) -> list[View]:
         """A parameter that is passed on keeps its place, so what a loop only carries is never copied."""
         places: dict[Buffer, View] = {}
         for view in arguments:
-            if not (view.buffer in self.pinned and view.is_whole and view.buffer not in places):
+            if not (view.buffer in self.fixed and view.is_whole and view.buffer not in places):
                 view = View.whole(Buffer(view.size * view.dtype.itemsize), view.dtype, view.shape)
             places[view.buffer] = view
-        self.pinned.update(places)
+        self.fixed.update(places)
         return list(places.values())
 
     def _emit_block(self, block: _Block) -> None:

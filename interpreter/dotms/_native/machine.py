@@ -10,7 +10,7 @@ import numpy as np
 from dotms._core import engine
 from dotms._errors import InputError, LimitError
 from dotms._ir.dtypes import Array
-from dotms._ir.tracing import greater, lesser, pinned
+from dotms._ir.tracing import greater, lesser, specialize
 
 _T = TypeVar("_T")
 
@@ -46,20 +46,19 @@ class Machine:
         return divide_up(items, size), size
 
     def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
-        """What `make` computes from constants, once for all plans. A None in the key means it cannot be shared."""
-        if None in key:
-            return make()
-        if key not in self._derived and (key := pinned(key)) not in self._derived:
+        """What `make` computes from lasting constants, once for all plans. The graph bounds the number of keys."""
+        if (key := specialize(key)) not in self._derived:
             self._derived.setdefault(key, make())
         made: _T = self._derived[key]
         return made
 
-    def allocate_weights(self, nbytes: int, *, lasting: bool) -> Array:
-        """Aligned memory. Lasting weights lie in running order in slabs large enough for huge pages."""
+    def count_weights(self, nbytes: int) -> None:
         self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
-        if not lasting:
-            return _aligned(nbytes)
         self._weight_bytes += nbytes
+
+    def allocate_weights(self, nbytes: int) -> Array:
+        """Aligned memory. Weights lie in running order in slabs large enough for huge pages."""
+        self.count_weights(nbytes)
         try:
             slab = self._slabs.pop()
         except IndexError:

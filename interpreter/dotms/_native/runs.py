@@ -1,127 +1,111 @@
-"""A run of native nodes, as one step: one call into the C core, without the GIL."""
+"""A run of native nodes as one kernel: one call into the C core, without the GIL."""
 
 import itertools
 import math
 import time
-from collections.abc import Collection, Iterable, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-import dotms._native.lowerings  # noqa: F401
 from dotms._core import engine
-from dotms._errors import LimitError
 from dotms._ir.dtypes import Array, DType
-from dotms._ir.facts import AnyFact, Fact
 from dotms._ir.tensor import Tensor
+from dotms._ir.tracing import Trace
 from dotms._native.assembler import Assembler
-from dotms._native.instructions import Instruction
-from dotms._native.link import Program, link
-from dotms._native.lowerings.registry import lower
+from dotms._native.link import Program, disassemble, link
 from dotms._native.machine import Machine
-from dotms._native.passes.concat_in_place import read_in_place
-from dotms._native.passes.inverted_residual import fuse_bands
-from dotms._native.repeats import Lowered, geometry
+from dotms._native.passes import optimize
 from dotms._native.views import Buffer, Sizes, View
-from dotms._runtime.state import Frame, Job, RunState
+from dotms._runtime.backend import Notes
+from dotms._runtime.state import RunState
+
+_JOB_BYTES = 512
 
 
-def add_job(asm: Assembler, job: Job) -> bool:
-    """Lower a node, if it has a native kernel for these facts."""
-    node = job.node
-    if not job.inputs or not all(map(is_native, job.outputs)):
-        return False
-    for position, fact in enumerate(job.inputs):
-        if not is_native(fact) and not (position in node.op.value_inputs and isinstance(fact, Fact)):
-            return False
-    inputs, outputs = cast("tuple[Sequence[Fact], Sequence[Fact]]", (job.inputs, job.outputs))
-    asm.jobs, checkpoint = [job], asm.checkpoint()
-    try:
-        views = _lower_or_repeat(asm, job, list(map(asm.view_of, node.inputs, inputs)))
-    except LimitError as error:
-        raise node.blame(error, job.inputs) from None
-    if views is None:
-        asm.roll_back(checkpoint)
-        return False
-    for tensor, view, fact in zip(node.outputs, views, outputs, strict=True):
-        assert (view.shape, view.dtype) == (fact.shape, fact.dtype)  # Later kernels' extents rest on this.
-        asm.views[tensor] = view
-    return True
-
-
-def _lower_or_repeat(asm: Assembler, job: Job, inputs: Sequence[View]) -> Sequence[View] | None:
-    key = (job.kind, geometry(inputs))
-    earlier: Lowered | None = asm.lowered.get(key)
-    if earlier:
-        return earlier.repeat(asm, inputs)
-    start, asm.preparations, asm.is_repeatable = len(asm.instructions), [], job.kind is not None
-    made = lower(asm, job.node.op, inputs)
-    outputs = [made] if isinstance(made, View) else made
-    if outputs and asm.is_repeatable:
-        asm.lowered[key] = Lowered(inputs, tuple(asm.preparations), asm.instructions[start:], outputs)
-    return outputs
-
-
-def is_native(fact: AnyFact) -> bool:
-    return isinstance(fact, Fact) and 0 not in fact.shape and not fact.dtype.hasobject
-
-
-def joined_instructions(asm: Assembler, kept: Collection[Buffer]) -> list[Instruction]:
-    """Its instructions, with fewer tensors between them. `kept` buffers are read from outside."""
-    return fuse_bands(read_in_place(asm.instructions, kept, asm.machine), kept, asm.machine)
-
-
-def call_program(
-    machine: Machine, program: Program, state: RunState, arrays: Iterable[Array], clock: Array | None = None
-) -> int:
+def call_program(machine: Machine, program: Program, state: RunState, arrays: Iterable[Array]) -> int:
     """Returns the program's exit number."""
     arena = machine.take_arena(program.arena_bytes)
     seconds = math.inf if state.timeout is None else state.deadline - time.monotonic()
+    totals: Any = np.zeros((len(program.labels), 2)) if state.recording else None
+    clock, start = (engine.address(totals), time.perf_counter()) if state.recording else (0, 0)
     try:
-        exit_number = engine.run(
-            machine.pool,
-            machine.isa,
-            program.code,
-            seconds,
-            0 if clock is None else engine.address(clock),
-            arena,
-            *arrays,
-        )
+        exit_number = engine.run(machine.pool, machine.isa, program.code, seconds, clock, arena, *arrays)
     finally:
         machine.idle_arenas.append(arena)
     if not exit_number:
         raise state.timed_out()
+    if state.recording:
+        state.recording.add_many(program.labels, start, totals)
     return exit_number
 
 
-class NativeRun:
-    def __init__(self, asm: Assembler, results: Sequence[Tensor], dying: Sequence[Tensor]) -> None:
-        """`results` go to the frame, and `dying` tensors leave it."""
-        self.machine, self.results, self._dying = asm.machine, results, dying
+class NativeRun(NamedTuple):
+    machine: Machine
+    program: Program
+    inputs: Sequence[Tensor]
+    results: Sequence[Tensor]
+    layouts: Sequence[tuple[Sizes, DType]]  # Of the results.
+    job_count: int
+    notes: Notes
+    nbytes: int
+
+    @classmethod
+    def of(cls, asm: Assembler, results: Sequence[Tensor], job_count: int) -> "NativeRun":
         taken = set(asm.inputs.values())
-        outputs = [own_buffer(asm, asm.views[tensor], taken) for tensor in results]
-        instructions = joined_instructions(asm, taken)
-        self.inputs = list(asm.inputs)
-        self.program = link(instructions, [*asm.inputs.values(), *(view.buffer for view in outputs)], asm.machine)
-        self.layouts: list[tuple[Sizes, DType]] = [(view.shape, view.dtype) for view in outputs]
-        self._labels = [(instruction.jobs, instruction.label) for instruction in instructions]
+        outputs = [_own_buffer(asm, asm.views[tensor], taken) for tensor in results]
+        externals = [*asm.inputs.values(), *(view.buffer for view in outputs)]
+        program = link(optimize(asm, taken), externals, asm.machine)
+        layouts = [(view.shape, view.dtype) for view in outputs]
+        return cls(
+            asm.machine,
+            program,
+            list(asm.inputs),
+            results,
+            layouts,
+            job_count,
+            asm.notes,
+            program.nbytes + _JOB_BYTES * job_count,
+        )
 
-    def __call__(self, frame: Frame, state: RunState) -> None:
+    @property
+    def arena_bytes(self) -> int:
+        return self.program.arena_bytes
+
+    def __call__(self, values: Sequence[Any], state: RunState) -> list[Array]:
         outputs = list(itertools.starmap(np.empty, self.layouts))
-        arrays = [*[np.ascontiguousarray(frame[tensor]) for tensor in self.inputs], *outputs]
-        clock = np.zeros(len(self._labels) + 1) if state.recorder else None
-        call_program(self.machine, self.program, state, arrays, clock)
-        if state.recorder and clock is not None:
-            for (jobs, kernel), (start, end) in zip(self._labels, itertools.pairwise(clock.tolist()), strict=True):
-                state.recorder(jobs, kernel, start, end)
-        frame.update(zip(self.results, outputs, strict=True))
-        for tensor in self._dying:
-            del frame[tensor]
+        call_program(self.machine, self.program, state, [*map(np.ascontiguousarray, values), *outputs])
+        return outputs
+
+    def template(self, trace: Trace) -> Callable[[Sequence[Any]], "NativeRun"]:
+        program = self.program
+        words, positions = np.frombuffer(program.code, np.int64), np.array(list(program.traced_words), np.intp)
+        distinct, choices = np.unique(
+            np.array(list(map(trace.slot_of, program.traced_words.values())), np.intp), return_inverse=True
+        )
+        slots, arena_slot = distinct.tolist(), trace.slot_of(program.arena_bytes)
+        layouts = [(list(map(trace.slot_of, shape)), dtype) for shape, dtype in self.layouts]
+        program.traced_words.clear()
+
+        def refill(values: Sequence[Any]) -> NativeRun:
+            code = words.copy()
+            code[positions] = np.array([values[slot] for slot in slots], np.int64)[choices]
+            return self._replace(
+                program=program._replace(code=code.tobytes(), arena_bytes=values[arena_slot]),
+                layouts=[(tuple([values[slot] for slot in shape]), dtype) for shape, dtype in layouts],
+                nbytes=code.nbytes,
+            )
+
+        return refill
+
+    def listing(self) -> Iterator[str]:
+        yield from disassemble(self.program)
+        yield from (f"Not joined  {name}: {reason}" for name, reason in self.notes)
 
 
-def own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:
+def _own_buffer(asm: Assembler, view: View, taken: set[Buffer]) -> View:
     """The same elements, filling a buffer that is no constant and not in `taken`, to which it is added."""
-    if view.is_constant or view.buffer in taken or not view.is_whole:
+    if type(view.buffer) is not Buffer or view.is_constant or view.buffer in taken or not view.is_whole:
         view = asm.copied(view)
     taken.add(view.buffer)
     return view

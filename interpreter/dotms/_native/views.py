@@ -1,6 +1,5 @@
 """Buffers, and strided views of them. Transposes, slices and reshapes only make views; a copy waits until needed."""
 
-import functools
 import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, cast
@@ -9,6 +8,7 @@ import numpy as np
 
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.facts import Fact
+from dotms._ir.tracing import memo_key
 from dotms._ops.array.slicing import Index, span_of
 
 Sizes = tuple[int, ...]
@@ -22,20 +22,17 @@ class Buffer:
     def __init__(self, nbytes: int, constant: Array | None = None, key: Hashable = None) -> None:
         self.nbytes = nbytes
         self.constant, self.is_constant = constant, constant is not None
-        self.key = key  # Of a constant that outlives the plan: what is derived from it can be shared.
+        self.key = key  # Of a lasting constant: one that outlives the plan, so that what is derived from it can.
 
 
-class LazyBuffer(Buffer):
-    """A constant whose value is only taken when something needs it, because that pins traced sizes."""
+class SizesBuffer(Buffer):
+    """Traced sizes that a kernel reads as data. The program writes them, so that a template can refill them."""
 
-    __slots__ = ("_fact",)
+    __slots__ = ("fact",)
 
     def __init__(self, fact: Fact) -> None:
-        self.nbytes, self.is_constant, self.key, self._fact = fact.nbytes, True, None, fact
-
-    @property
-    def constant(self) -> Array:  # type: ignore[override]
-        return self._fact.array()
+        super().__init__(fact.nbytes)
+        self.fact = fact
 
 
 class View(NamedTuple):
@@ -72,16 +69,30 @@ class View(NamedTuple):
         return self.buffer.is_constant
 
     @property
-    def value(self) -> Array:
-        """A constant's elements."""
+    def is_lasting(self) -> bool:
+        return self.buffer.key is not None
+
+    def elements(self) -> Array:
+        """Those of a constant. Lowerings use `Assembler.value_of`."""
         item, constant = self.dtype.itemsize, self.buffer.constant
         assert constant is not None
         return np.ndarray(self.shape, self.dtype, constant, self.offset * item, [s * item for s in self.strides])
 
     @property
     def identity(self) -> Hashable:
-        """Equal in every plan for the same elements of a lasting constant; otherwise None."""
-        return None if self.buffer.key is None else (self.buffer.key, self.shape, self.strides, self.offset)
+        """Equal in every plan for the same elements of a lasting constant."""
+        assert self.is_lasting
+        return self.buffer.key, self.shape, self.strides, self.offset
+
+    @property
+    def geometry(self) -> Hashable:
+        """Where its elements lie, for the key of a memo."""
+        return memo_key((*self.shape, *self.strides, self.offset, self.buffer.nbytes))
+
+    def transient(self) -> "View":
+        """The same elements, but not as a lasting constant."""
+        old = self.buffer
+        return self if old.key is None else self._replace(buffer=Buffer(old.nbytes, old.constant))
 
     def strided(self, shape: Sizes, strides: Sizes, offset: int = 0) -> "View":
         return View(self.buffer, self.dtype, shape, strides, self.offset + offset)
@@ -123,16 +134,15 @@ class View(NamedTuple):
         return None if strides is None else View(self.buffer, self.dtype, shape, strides, self.offset)
 
 
-# A network repeats a few shapes many times, and every new input shape is planned afresh, so these remember.
-_remembered = functools.lru_cache(maxsize=1024)
-
-
-@_remembered
 def _is_dense(shape: Sizes, strides: Sizes) -> bool:
-    return all(size == 1 or a == b for size, a, b in zip(shape, strides, dense_strides(shape), strict=True))
+    expected = 1
+    for size, stride in zip(shape[::-1], strides[::-1], strict=True):
+        if stride != expected and size != 1:
+            return False
+        expected *= size
+    return True
 
 
-@_remembered
 def _reshaped_strides(old: Sizes, old_strides: Sizes, new: Sizes) -> Sizes | None:
     if _is_dense(old, old_strides):
         return dense_strides(new)
@@ -148,7 +158,6 @@ def _reshaped_strides(old: Sizes, old_strides: Sizes, new: Sizes) -> Sizes | Non
     return tuple(reversed(strides))
 
 
-@_remembered
 def dense_strides(shape: Sizes) -> Sizes:
     strides, stride = [], 1
     for size in reversed(shape):

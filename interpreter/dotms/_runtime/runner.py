@@ -1,52 +1,46 @@
-"""Take a prepared graph through simplify, schedule and execute, keeping what can serve again."""
+"""Run a prepared graph on a backend. The API and the tools all go through here."""
 
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dotms._errors import InvalidModelError, LimitError, UnsupportedError
-from dotms._ir.dims import Dim, named
+from dotms._errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
 from dotms._ir.dtypes import Array
-from dotms._ir.facts import Fact
 from dotms._ir.graph import Graph
-from dotms._ir.values import Closure, TensorList, Value
-from dotms._runtime.cache import BoundedCache
+from dotms._ir.tensor import Tensor
+from dotms._ir.values import Closure, Sizes, TensorList, Value
+from dotms._runtime.backend import Backend, NumpyBackend
 from dotms._runtime.execute import execute
-from dotms._runtime.inputs import blame_shapes, check_shape
+from dotms._runtime.inputs import blame_shapes
+from dotms._runtime.observe import watching
 from dotms._runtime.planner import Planner
-from dotms._runtime.state import RunState
-from dotms._runtime.steps import Backend
-from dotms._simplify import simplify
-from dotms._simplify.constants import Constants
-
-if TYPE_CHECKING:
-    from dotms._native.templates import Shortcut
-
-_MOST_VERSIONS = 8
-_MOST_SHAPES = 256
-_Shapes = tuple[tuple[int, ...], ...]
+from dotms._runtime.segments import Segment
+from dotms._runtime.state import Observer, Recording, RunState
 
 
 class Runner:
-    def __init__(self, graph: Graph, backend: Backend, constants: Constants) -> None:
-        self.graph, self._backend, self._constants = graph, backend, constants
-        self._versions = BoundedCache[Hashable, Planner](_MOST_VERSIONS)
-        self._version_keys = BoundedCache[_Shapes, Hashable](_MOST_SHAPES)
-        self._shortcuts: BoundedCache[_Shapes, Shortcut] = BoundedCache(_MOST_SHAPES)
+    def __init__(self, graph: Graph, backend: Backend, timeout: float | None) -> None:
+        self.graph, self.backend, self.timeout = graph, backend, timeout
+        self.planner = Planner(graph, backend)
 
-    def run(self, arrays: Sequence[Array], state: RunState) -> list[Array]:
+    def with_graph(self, graph: Graph) -> "Runner":
+        """For a part or a variant of the graph, with the same threads and weights."""
+        return Runner(graph, self.backend, self.timeout)
+
+    def run(
+        self, arrays: Sequence[Array], *, observer: Observer | None = None, recording: Recording | None = None
+    ) -> list[Array]:
         """Fresh arrays for the graph's outputs."""
-        shapes = tuple([array.shape for array in arrays])
+        shapes, state = tuple([array.shape for array in arrays]), RunState(self.timeout, observer, recording)
         try:
-            if not state.recorder and (shortcut := self._shortcuts.get(shapes)):
-                return shortcut(arrays, state)
-            planner = self._versions.get(self._version_keys.get(shapes)) or self.planner(shapes)
-            if not state.recorder and planner.shortcuts and (found := planner.shortcuts.find(planner, arrays)):
-                return self._shortcuts.add(shapes, found)(arrays, state)
-            results = execute(planner, arrays, state)
-        except InvalidModelError as error:
-            raise blame_shapes(error, self.graph.inputs, shapes) from None
+            segment = self.planner.segments.get(shapes) or self.planner.start(shapes, state)
+            if segment.direct:
+                if recording:
+                    recording.resolver = segment.resolver
+                return segment.direct(arrays, state)
+            results = execute(self.planner, segment, arrays, state)
+        except (InvalidModelError, InputError) as error:
+            raise self._explained(error, shapes, arrays, state) from None
         except MemoryError:
             raise LimitError("the system has not enough memory for this run") from None
         if len(results) != len(self.graph.outputs):
@@ -54,16 +48,20 @@ class Runner:
         taken = set(map(id, arrays))
         return [self.fresh(result, taken) for result in results]
 
-    def planner(self, shapes: _Shapes) -> Planner:
-        """The planner for the version of the graph that serves these input shapes."""
-        for tensor, shape in zip(self.graph.inputs, shapes, strict=True):
-            check_shape(tensor, shape)
-        facts = self._generalize(shapes) if self._backend.machine else []
-        key = self._version_keys.add(shapes, tuple(fact.shape for fact in facts))
-        if (planner := self._versions.get(key)) is None:
-            graph = simplify(self.graph, facts, self._constants) if self._backend.machine else self.graph
-            planner = self._versions.add(key, Planner(graph, self._backend))
-        return planner
+    def observe(
+        self, arrays: Sequence[Array], tensors: Sequence[Tensor], show: Callable[[Tensor, Value], None]
+    ) -> None:
+        """Run, and show each value that these tensors get."""
+        watcher = self.with_graph(watching(self.graph, tensors))
+        watcher.run(arrays, observer=lambda key, value: show(tensors[key], value))
+
+    def first_segment(self, shapes: Sequence[Sizes]) -> Segment:
+        """Raises what a run would raise before it reads any data."""
+        state = RunState(None)
+        try:
+            return self.planner.start(tuple(shapes), state)
+        except InvalidModelError as error:
+            raise self._explained(error, shapes, None, state) from None
 
     def fresh(self, value: Value, taken: set[int]) -> Array:
         """An array that nothing else refers to. `taken` has the ids of those that the caller already holds."""
@@ -77,25 +75,31 @@ class Runner:
         taken.add(id(value))
         return value
 
+    def _explained(
+        self, error: Error, shapes: Sequence[Sizes], arrays: Sequence[Array] | None, state: RunState
+    ) -> Error:
+        """An optimized graph has other nodes than the file, so the reference meets the fault again and words it."""
+        if self.backend.specializes:
+            reference, state.observer, state.recording = (
+                Planner(self.graph, NumpyBackend(self.backend.max_memory)),
+                None,
+                None,
+            )
+            try:
+                segment = reference.start(tuple(shapes), state)
+                if arrays is not None:
+                    execute(reference, segment, arrays, state)
+            except (InvalidModelError, InputError) as in_file:
+                error = in_file
+            except (Error, MemoryError):  # It did not get that far.
+                pass
+        return blame_shapes(error, self.graph.inputs, shapes) if isinstance(error, InvalidModelError) else error
+
     def _list_as_array(self, tensors: TensorList) -> Array:
         """One object per slot: an array, or None if it is unset."""
-        if 8 * tensors.length > self._backend.max_memory:
+        if 8 * tensors.length > self.backend.max_memory:
             raise LimitError(f"a list of {tensors.length:,} slots needs more than max_memory")
         slots = np.full(tensors.length, None, object)
         for index, element in tensors.items():
             slots[index] = np.array(element, order="C")
         return slots
-
-    def _generalize(self, shapes: _Shapes) -> list[Fact]:
-        """Sizes that are as declared stay numbers. Others get names: one for those that agree on the same axis."""
-        names: dict[tuple[int, int], Dim] = {}
-        facts = []
-        for tensor, shape in zip(self.graph.inputs, shapes, strict=True):
-            assert tensor.dtype is not None
-            declared = tensor.dims if len(tensor.dims) == len(shape) else [-1] * len(shape)
-            dims = [
-                size if size == declared[axis] else names.setdefault((axis, size), named(f"size{len(names)}"))
-                for axis, size in enumerate(shape)
-            ]
-            facts.append(Fact(tensor.dtype, tuple(dims)))
-        return facts

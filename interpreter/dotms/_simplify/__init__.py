@@ -36,11 +36,11 @@ _PASSES: list[list[Rule]] = [
 ]
 
 
-def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> Graph:
+def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> tuple[Graph, list[tuple[str, str]]]:
     """A graph for all inputs that fit these facts."""
     subgraphs = []
     for subgraph, facts in zip(graph.subgraphs, infer_graph(graph, inputs, lenient=True).facts, strict=True):
         for rules in _PASSES if facts or not subgraph.inputs else []:  # Without facts, it is never called.
             subgraph = Rewriter(subgraph, facts, constants).rewrite(rules)
         subgraphs.append(subgraph)
-    return replace(graph, subgraphs=tuple(subgraphs))
+    return replace(graph, subgraphs=tuple(subgraphs)), []

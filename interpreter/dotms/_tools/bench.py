@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from dotms._errors import InputError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._model import Model
 from dotms._read.file import ModelSource
 from dotms._runtime.inputs import Inputs
-from dotms._runtime.state import RunState
+from dotms._runtime.state import Recording
 from dotms._tools.observing import input_arrays
 from dotms._tools.profile import Profile, Profiler
 
@@ -79,8 +79,8 @@ def bench(
     peak_memory = _peak_memory()
     profiler = Profiler()
     for _ in _repeat(runs, seconds) if profile else ():
-        interpreter._runner.run(arrays, RunState(timeout, recorder=profiler.record))
-        profiler.end_run()
+        runner_of(interpreter).run(arrays, recording=(recording := Recording()))
+        profiler.add(recording)
     minimum, low, median, high, maximum = np.percentile(times, [0, 10, 50, 90, 100]).tolist()
     return Timings(
         backend=interpreter.backend,

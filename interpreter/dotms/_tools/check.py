@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Value
@@ -50,7 +50,7 @@ def check(interpreter: Interpreter, inputs: Inputs, *, quantize: bool = False) -
 
     Minus infinity that comes from a constant, as in an attention mask, is taken to be meant.
     """
-    checker = _Checker(interpreter._runner.graph.inputs)
+    checker = _Checker(runner_of(interpreter).graph.inputs)
     with contextlib.suppress(_Stop):
         observe_all(interpreter, input_arrays(interpreter, inputs, quantize=quantize), checker.observe)
     return Findings(checker.culprit, checker.operands, tuple(checker.large.values()))

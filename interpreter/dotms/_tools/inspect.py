@@ -1,5 +1,7 @@
 """Say what a model is, what it costs, and whether it can run."""
 
+import math
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,14 +11,14 @@ import numpy as np
 
 from dotms._errors import Error, LimitError
 from dotms._infer.inputs import input_facts
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dims import Dim, display
 from dotms._ir.dtypes import Array, dtype_name
 from dotms._ir.facts import AnyFact, Opaque
 from dotms._ir.graph import Node
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.tensor import Tensor
-from dotms._model import Model, _declared, load
+from dotms._model import Model, declared_fact, load, stored_graph
 from dotms._read.file import ModelSource
 from dotms._shapes import TensorInfo, describe
 from dotms._tools.arithmetic import multiply_adds
@@ -72,7 +74,7 @@ def inspect(
 ) -> Inspection:
     """Describe any model that loads, without running it. `shapes` replaces declared input shapes, by name."""
     model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
-    graph, found = model._graph, survey(model, shapes)
+    graph, found = stored_graph(model), survey(model, shapes)
     try:
         arena_bytes, problem = _plan(model, found, max_memory), None
     except Error as error:
@@ -105,13 +107,11 @@ def _plan(model: Model, found: Survey, max_memory: int) -> int | None:
         raise found.error
     if any(size < 0 for shape in found.input_shapes for size in shape):
         return None
-    try:
-        pairs = zip(found.graph.inputs, found.input_shapes, strict=True)
-        stand_ins = [np.broadcast_to(np.zeros((), tensor.dtype), shape) for tensor, shape in pairs]
-    except ValueError:
-        raise LimitError("its inputs have more dimensions or elements than an array can") from None
-    segment = interpreter._runner.planner(tuple(found.input_shapes)).enter(0, stand_ins)
-    return segment.arena_bytes if interpreter.backend == "native" and segment.pivot is None else None
+    if any(math.prod(shape) > sys.maxsize for shape in found.input_shapes):
+        raise LimitError("its inputs have more elements than an array can")
+    segment = runner_of(interpreter).first_segment(found.input_shapes)
+    is_whole = interpreter.backend == "native" and segment.following is None
+    return max((step.kernel.arena_bytes for step in segment.steps), default=0) if is_whole else None
 
 
 def _input_facts(found: Survey) -> list[AnyFact]:
@@ -119,12 +119,12 @@ def _input_facts(found: Survey) -> list[AnyFact]:
     if found.known[0]:
         return found.facts(0, inputs)
     if any(tensor.dtype is None for tensor in inputs):
-        return list(map(_declared, inputs))
+        return list(map(declared_fact, inputs))
     return list(input_facts(inputs, found.input_shapes))
 
 
 def _describe_output(tensor: Tensor, fact: AnyFact) -> TensorInfo:
-    return describe(tensor, _declared(tensor) if isinstance(fact, Opaque) else fact)
+    return describe(tensor, declared_fact(tensor) if isinstance(fact, Opaque) else fact)
 
 
 def _multiply_adds_by_operator(found: Survey) -> dict[str, Dim]:

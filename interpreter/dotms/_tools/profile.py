@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from dotms._ir.graph import Node
 from dotms._ir.operator import Operator
 from dotms._ops.fused import Regroup
-from dotms._runtime.state import Job
+from dotms._runtime.state import Event, Job, Recording
 from dotms._tools.arithmetic import multiply_adds
 
 
@@ -51,6 +51,7 @@ class _Span:
     kernels: list[str]
     start: float
     end: float
+    calls: int
 
     @property
     def op(self) -> str:
@@ -70,16 +71,11 @@ class _Span:
 
 class Profiler:
     def __init__(self) -> None:
-        self._events: list[tuple[Sequence[Job], str, float, float]] = []
         self._spans: list[_Span] = []
         self._seconds: dict[tuple[Node, ...], list[float]] = defaultdict(list)
 
-    def record(self, jobs: Sequence[Job], kernel: str, start: float, end: float) -> None:
-        """The run's recorder."""
-        self._events.append((jobs, kernel, start, end))
-
-    def end_run(self) -> None:
-        self._spans, self._events = _join_kernels(self._events), []
+    def add(self, recording: Recording) -> None:
+        self._spans = _join_kernels(event for event in recording.events() if event.jobs)
         for nodes, spans in _by_nodes(self._spans).items():
             self._seconds[nodes].append(sum(span.end - span.start for span in spans))
 
@@ -100,15 +96,15 @@ class Profiler:
         return Profile(tuple(row([nodes]) for nodes in groups), tuple(operators), self._spans)
 
 
-def _join_kernels(events: Iterable[tuple[Sequence[Job], str, float, float]]) -> list[_Span]:
+def _join_kernels(events: Iterable[Event]) -> list[_Span]:
     """A node may take several native kernels, each starting at the very time that the last one ended."""
     spans: list[_Span] = []
-    for jobs, kernel, start, end in events:
+    for kernel, jobs, start, seconds, calls in events:
         if not (spans and spans[-1].end == start and any(job.node in spans[-1].jobs for job in jobs)):
-            spans.append(_Span({}, [], start, end))
+            spans.append(_Span({}, [], start, start, calls))
         spans[-1].jobs |= {job.node: job for job in jobs}
         spans[-1].kernels.append(kernel)
-        spans[-1].end = end
+        spans[-1].end = start + seconds
     return spans
 
 
@@ -126,7 +122,7 @@ def _row(spans: Sequence[_Span], seconds: float, total: float) -> ProfileRow:
         op=spans[0].op,
         nodes=tuple(node.name for node in dict.fromkeys(job.node for job in jobs)),
         kernels=tuple(dict.fromkeys(kernel for span in spans for kernel in span.kernels)),
-        calls=len(spans),
+        calls=sum(span.calls for span in spans),
         seconds=seconds,
         share=seconds / total if total else 0.0,
         gflops=2e-9 * work / seconds if isinstance(work, int) and work and seconds else None,

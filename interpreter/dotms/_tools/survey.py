@@ -9,7 +9,7 @@ from dotms._infer.inputs import infer_for_display
 from dotms._ir.facts import AnyFact, Opaque, fact_of
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
-from dotms._model import Model
+from dotms._model import Model, prepared_graph, stored_graph
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +36,11 @@ def survey(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> Survey:
         if isinstance(error, InputError) and error.partial is None:
             raise
         failure = error
-    graph = model._graph
+    graph = stored_graph(model)
     chosen = [tuple(map(int, (shapes or {}).get(tensor.name, tensor.dims))) for tensor in graph.inputs]
     if failure and failure.partial is None:
         return Survey(graph, chosen, [{} for _ in graph.subgraphs], [Opaque()] * len(graph.outputs), failure)
-    inputs, inference = infer_for_display(model._prepared, chosen)
+    inputs, inference = infer_for_display(prepared_graph(model), chosen)
     if inference.error:
-        inference = infer_graph(model._prepared, inputs, lenient=True)
-    return Survey(model._prepared, chosen, inference.facts, inference.outputs, failure)
+        inference = infer_graph(prepared_graph(model), inputs, lenient=True)
+    return Survey(prepared_graph(model), chosen, inference.facts, inference.outputs, failure)

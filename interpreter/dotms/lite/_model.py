@@ -10,6 +10,7 @@ import numpy as np
 from dotms._infer.inputs import infer_for_display
 from dotms._interpreter import Interpreter
 from dotms._ir.dtypes import Array
+from dotms._model import prepared_graph, stored_graph
 from dotms._runtime.inputs import blame_shapes, check_shape
 from dotms._shapes import describe
 from dotms.lite._context import Context
@@ -40,7 +41,7 @@ class _Predictor:
 
     def get_inputs(self) -> list[Tensor]:
         """New tensors on each call, so that each caller can fill its own."""
-        declared = self._interpreter.model._graph.inputs if self._interpreter else ()
+        declared = stored_graph(self._interpreter.model).inputs if self._interpreter else ()
         return [tensor_like(tensor, tensor.dtype, shape) for tensor, shape in zip(declared, self._shapes, strict=True)]
 
     def predict(self, inputs: Sequence[Tensor | Array], outputs: Sequence[Tensor] | None = None) -> list[Tensor]:
@@ -57,7 +58,7 @@ class _Predictor:
         if outputs is not None:
             return _copy_into(outputs, results)
         tensors = []
-        for declared, result in zip(interpreter.model._graph.outputs, results, strict=True):
+        for declared, result in zip(stored_graph(interpreter.model).outputs, results, strict=True):
             tensors.append(tensor_like(declared, result.dtype, result.shape))
             tensors[-1]._data = result
         return tensors
@@ -71,7 +72,7 @@ class _Predictor:
         with as_runtime_errors():
             self._interpreter = Interpreter(model_path, threads=context.cpu.thread_num or None)
         self.model_path_ = os.fspath(model_path)
-        self._shapes = [tensor.dims for tensor in self._interpreter.model._graph.inputs]
+        self._shapes = [tensor.dims for tensor in stored_graph(self._interpreter.model).inputs]
 
     def _built(self) -> Interpreter:
         if self._interpreter is None:
@@ -118,7 +119,7 @@ class Model(_Predictor):
         check_list("inputs", inputs, Tensor)
         check_list("dims", dims, list, tuple)
         shapes = [tuple(as_shape(f"dims[{position}]", sizes)) for position, sizes in enumerate(dims)]
-        count = len(self._built().model._graph.inputs)
+        count = len(stored_graph(self._built().model).inputs)
         if not len(inputs) == len(shapes) == count:
             raise LiteValueError(f"the model has {count} input(s), but got {len(inputs)} and {len(shapes)} shape(s)")
         if any(map(is_dynamic, shapes)):
@@ -138,7 +139,7 @@ class Model(_Predictor):
         raise LiteUnsupportedError("dotms does not change a model's weights")
 
     def _infer_outputs(self, shapes: list[tuple[int, ...]]) -> tuple[TensorMeta, ...]:
-        graph = self._built().model._prepared
+        graph = prepared_graph(self._built().model)
         with as_runtime_errors():
             for tensor, shape in zip(graph.inputs, shapes, strict=True):
                 check_shape(tensor, shape)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dotms
+from dotms._interpreter import runner_of
 from dotms._native.passes import split_batch
 from support.layers import convolve, feed_int8, int8_parameters, quantized
 from support.trial import Trial, assert_close, run_natively
@@ -87,5 +88,5 @@ def test_large_images_never_share_the_arena_as_a_whole_batch():
     for batch in (1, 2, 20, 7, 3):
         images = g.normal(batch, 160, 160, BATCH)
         assert_close(native.run([images])[0], reference.run([images])[0])
-    (arena,) = native._backend.machine.idle_arenas
+    (arena,) = runner_of(native).backend.machine.idle_arenas
     assert np.size(arena) < 20 * images[0].nbytes

@@ -22,26 +22,31 @@ static void copy(const Copy *s, Task task) {
   const int last = s->rank - 1, across = last - 1;
   const Range rows = piece(task.index, s->task_rows, s->rows);
   // An item may be several narrower elements, whose lines need not be whole words apart.
-  const bool in_words = s->item_bytes == 4 && s->x_strides[last] % 4 == 0 && s->y_strides[across] % 4 == 0;
-  const bool transposes = in_words && s->x_strides[across] == 4 && s->y_strides[last] == 4;
+  const bool in_words = s->item_bytes == 4 && s->axes[last].x_stride % 4 == 0 && s->axes[across].y_stride % 4 == 0;
+  const bool transposes = in_words && s->axes[across].x_stride == 4 && s->axes[last].y_stride == 4;
   for (i64 row = rows.begin, count; row < rows.end; row += count) {
     const char *x = s->x;
     char *y = s->y;
-    for (i64 axis = across, rest = row; rest; rest /= s->shape[axis--]) {
-      x += rest % s->shape[axis] * s->x_strides[axis], y += rest % s->shape[axis] * s->y_strides[axis];
+    for (i64 axis = across, rest = row; rest; rest /= s->axes[axis--].size) {
+      const i64 index = rest % s->axes[axis].size;
+      x += index * s->axes[axis].x_stride, y += index * s->axes[axis].y_stride;
     }
-    count = lesser(rows.end - row, s->shape[across] - (row ? row % s->shape[across] : 0));
+    count = lesser(rows.end - row, s->axes[across].size - (row ? row % s->axes[across].size : 0));
     if (transposes) {
-      for (i64 i = 0; i < s->shape[last]; i += 16) {  // A cache line of the output at a time.
-        transpose_words((const word *)(x + i * s->x_strides[last]), s->x_strides[last] / 4, (word *)y + i,
-                        s->y_strides[across] / 4, lesser(16, s->shape[last] - i), count);
+      for (i64 i = 0; i < s->axes[last].size; i += 16) {  // A cache line of the output at a time.
+        transpose_words((const word *)(x + i * s->axes[last].x_stride), s->axes[last].x_stride / 4, (word *)y + i,
+                        s->axes[across].y_stride / 4, lesser(16, s->axes[last].size - i), count);
       }
       continue;
     }
-    for (i64 i = 0; i < count; i++, x += s->x_strides[across], y += s->y_strides[across]) {
-      copy_line(x, s->x_strides[last], y, s->y_strides[last], s->shape[last], s->item_bytes);
+    for (i64 i = 0; i < count; i++, x += s->axes[across].x_stride, y += s->axes[across].y_stride) {
+      copy_line(x, s->axes[last].x_stride, y, s->axes[last].y_stride, s->axes[last].size, s->item_bytes);
     }
   }
+}
+
+static void literal(const Literal *s, Task task) {
+  for (i64 i = 0; i < s->count; i++) memcpy(s->y + i * s->item_bytes, &s->values[i], s->item_bytes);
 }
 
 static void gather(const Gather *s, Task task) {

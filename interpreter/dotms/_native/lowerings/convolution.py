@@ -1,7 +1,5 @@
 """Conv2DFusion: as a GEMM, by Winograd's method, or depthwise."""
 
-import numpy as np
-
 from dotms._ir.dtypes import FLOAT32
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import PLAIN, Epilogue, all_floats, suits
@@ -28,7 +26,7 @@ def _convolution(
     x, y, epilogue = asm.dense(x), asm.new(FLOAT32, shape), epilogue.after(asm, bias, op.activation_type)
     if groups > 1 and weight.shape[3] == 1 and epilogue.residual is None:
         emit_depthwise(asm, x, weight, y, epilogue, axes)
-    elif groups == 1 and weight.is_constant and (unit := best_unit(asm.machine, x.shape, filters, axes)):
+    elif groups == 1 and weight.is_lasting and (unit := best_unit(asm.machine, x.shape, filters, axes)):
         emit_winograd(asm, x, weight, y, epilogue, axes, unit)
     else:
         matrices = asm.reshape(weight, groups, filters // groups, weight.size // filters).swapped()
@@ -65,6 +63,6 @@ def emit_depthwise(
     asm.emit(
         "Depthwise", images * divide_up(vertical.output, task_rows), scratch=scratch,
         x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), is_int8=x.dtype != FLOAT32, channels=channels,
-        padding=asm.constant(("padding", x.dtype, padding, channels), lambda: np.full(channels, padding, x.dtype)),
+        padding=asm.filled(x.dtype, padding, channels),
         vertical=vertical, horizontal=horizontal, task_rows=task_rows, strip_rows=strip_rows,
     )  # fmt: skip

@@ -18,6 +18,7 @@ _TILE_ROWS = 6
 _SHORT_BLOCK = 60
 _DEEPEST_SLICE = 1024
 _SHALLOWEST_SPARSE = 32
+_DEEPEST_SPARSE = 8192  # Its sums never restart: see LONGEST_SUM in multiply.h.
 
 
 class Packed(NamedTuple):
@@ -60,8 +61,8 @@ def pack(asm: Assembler, matrices: View, vectors: int | None = None, arithmetic:
     count, depth, columns = matrices.shape
     vectors = vectors or panel_vectors(machine, columns)
     words = count * depth * round_up(columns, machine.lanes)
-    is_large = depth >= _SHALLOWEST_SPARSE and columns >= 4 * machine.lanes
-    may_skip = is_large and matrices.is_constant and arithmetic == "FLOATS" and vectors == _usual_vectors(machine)
+    is_large = matrices.is_lasting and _SHALLOWEST_SPARSE <= depth <= _DEEPEST_SPARSE and columns >= 4 * machine.lanes
+    may_skip = is_large and arithmetic == "FLOATS" and vectors == _usual_vectors(machine)
 
     def total_in(packed: View) -> View:
         return View(packed.buffer, FLOAT32, (), (), words)

@@ -38,6 +38,6 @@ def _range(asm: Assembler, op: Range, *bounds: View) -> View | None:
         return None
     while capacity < length:
         capacity *= 2
-    start, _, delta = bounds
-    numbers = np.arange(capacity, dtype=INT32) * delta.value.ravel() + start.value.ravel()
+    start, _, delta = asm.input_facts
+    numbers = np.arange(capacity, dtype=INT32) * delta.array().ravel() + start.array().ravel()
     return View.of(numbers).sliced(0, 0, length)

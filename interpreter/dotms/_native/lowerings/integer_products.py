@@ -40,7 +40,7 @@ def integer_product(asm: Assembler, op: Quantized, inputs: Sequence[View]) -> Vi
     if not isinstance(inner, Conv2DFusion | FullConnection | MatMulFusion) or constants[0].dtype != INT8:
         return None
     if (
-        not all(view.is_constant for view in constants)
+        not all(view.is_lasting for view in constants)
         or not op.inputs[0]
         or abs(op.inputs[0].zero_point[0] + 0.5) > 128
     ):
@@ -72,7 +72,7 @@ def integer_product(asm: Assembler, op: Quantized, inputs: Sequence[View]) -> Vi
 def _prepare(
     asm: Assembler, op: Quantized, constants: Sequence[View], groups: int, channel_axis: int, activation: ActivationType
 ) -> _Layer | None:
-    (source, encoding), target, weight = op.inputs[:2], op.outputs[0], constants[0].value
+    (source, encoding), target, weight = op.inputs[:2], op.outputs[0], asm.value_of(constants[0])
     if not (source and encoding and target) or (
         encoding.is_per_channel and encoding.axis % weight.ndim != channel_axis
     ):
@@ -80,7 +80,7 @@ def _prepare(
     columns = weight.shape[channel_axis]
     unit = np.broadcast_to(source.scale * encoding.scale, columns)
     with np.errstate(all="ignore"):
-        scales, bias = unit / target.scale, _bias_in_steps(constants[1:], op.inputs[2:], unit)
+        scales, bias = unit / target.scale, _bias_in_steps(asm, constants[1:], op.inputs[2:], unit)
     if bias is None or np.abs(encoding.zero_point).max() > 255 or not ((scales >= 0) & (scales < 1e6)).all():
         return None
     rows = (
@@ -97,21 +97,21 @@ def _prepare(
     # Narrowing saturates, so a clamp at the end of the range is only needed where a result might not fit int32.
     needs_top = high < 127 or largest * scales.max() > 2**30
     epilogue = Epilogue(
-        bias=View.of(bias.astype(FLOAT32 if is_depthwise else INT32)), scales=View.of(scales.astype(FLOAT32)),
+        bias=asm.lasting(bias.astype(FLOAT32 if is_depthwise else INT32)), scales=asm.lasting(scales.astype(FLOAT32)),
         zero_point=int(target.zero_point[0]),
         low=low if low > -128 else -math.inf, high=high if needs_top else math.inf,
     )  # fmt: skip
     if is_depthwise:
-        return _Layer(View.of(rows.astype(FLOAT32), key=object()), epilogue)
+        return _Layer(asm.lasting(rows.astype(FLOAT32)), epilogue)
     items = np.zeros((columns, round_up(rows.shape[1], 4 if uses_quads else 2)), INT8 if uses_quads else np.int16)
     items[:, : rows.shape[1]] = rows
-    words = View.of(
-        items.view(INT32).reshape(groups, columns // groups, -1), key=object() if constants[0].identity else None
-    )
+    words = View.of(items.view(INT32).reshape(groups, columns // groups, -1), key=object())
     return _Layer(pack(asm, words.swapped(), arithmetic="QUADS" if uses_quads else "PAIRS"), epilogue)
 
 
-def _bias_in_steps(given: Sequence[View], encodings: Sequence[Encoding | None], unit: Array) -> Array | None:
+def _bias_in_steps(
+    asm: Assembler, given: Sequence[View], encodings: Sequence[Encoding | None], unit: Array
+) -> Array | None:
     """As int64, if it is an int32 bias in units of the input's scale times the weight's."""
     if not given:
         return np.zeros(len(unit), np.int64)
@@ -123,4 +123,4 @@ def _bias_in_steps(given: Sequence[View], encodings: Sequence[Encoding | None], 
         or not np.allclose(encoding.scale, unit, 1e-6, 0)
     ):
         return None
-    return bias.value.ravel().astype(np.int64)
+    return asm.value_of(bias).ravel().astype(np.int64)

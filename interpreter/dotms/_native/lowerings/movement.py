@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dotms._ir.dtypes import FLOAT32, INT32
-from dotms._ir.facts import ints
 from dotms._ir.operator import Operator
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.registry import lowers
@@ -28,7 +27,7 @@ def _reshape(asm: Assembler, op: Operator, x: View, *_: View) -> View:
 
 @lowers(Transpose)
 def _transpose(asm: Assembler, op: Operator, x: View, perm: View) -> View:
-    return x.transposed(*permutation(ints(perm.value), len(x.shape)))
+    return x.transposed(*permutation(asm.input_facts[1].ints(), len(x.shape)))
 
 
 @lowers(BroadcastTo)
@@ -81,7 +80,7 @@ def pad(asm: Assembler, op: PadFusion, x: View, paddings: View, value: View | No
     with np.errstate(all="ignore"):
         filler = asm.reshape(value) if value else View.of(np.array(op.constant_value).astype(x.dtype))
     y = inner = asm.new(x.dtype, asm.output_shapes[0])
-    pads = ints(paddings.value)
+    pads = asm.input_facts[1].ints()
     borders = []  # Per axis, within the axes before it: the whole line, and its part that is not padding.
     for axis, size in enumerate(x.shape):
         if op.padding_mode != PaddingMode.CONSTANT and max(pads[2 * axis : 2 * axis + 2]) >= size:
@@ -112,9 +111,9 @@ def _flipped(view: View, axis: int) -> View:
 def _gather(asm: Assembler, op: Operator, x: View, indices: View, axis: View) -> View | None:
     if indices.dtype != INT32:
         return None
-    along, (shape,) = ints(axis.value)[0] % len(x.shape), asm.output_shapes
+    along, (shape,) = asm.input_facts[2].ints()[0] % len(x.shape), asm.output_shapes
     limit = x.shape[along]
-    if indices.is_constant and indices.size == 1 and -limit <= (index := indices.value.item()) < limit:
+    if indices.is_constant and indices.size == 1 and -limit <= (index := asm.value_of(indices).item()) < limit:
         return asm.reshape(x.sliced(along, index % limit, 1), *shape)
     y = asm.new(x.dtype, shape)
     items, item_bytes = math.prod(x.shape[:along]) * indices.size, math.prod(x.shape[along + 1 :]) * x.dtype.itemsize

@@ -153,7 +153,7 @@ def _scale(asm: Assembler, op: ScaleFusion, x: View, *terms: View) -> View | Non
 
 @lowers(Cast)
 def _cast(asm: Assembler, op: Operator, x: View, code: View) -> View | None:
-    dtype = dtype_of(int(code.value.item()))
+    dtype = dtype_of(asm.input_facts[1].ints()[0])
     if dtype == x.dtype:
         return x
     if x.dtype not in _TYPES or dtype not in (FLOAT32, INT32, BOOL):

@@ -147,6 +147,6 @@ def _encoded(asm: Assembler, view: View, encoding: Encoding | None) -> View | No
 def _real(asm: Assembler, view: View, encoding: Encoding | None) -> View | None:
     if encoding is None or view.dtype.kind == "f":
         return view
-    if view.is_constant:
-        return asm.constant(("real", view.identity, encoding), lambda: encoding.dequantize(view.value))
+    if view.is_lasting:
+        return asm.constant(("real", view.identity, encoding), lambda: encoding.dequantize(asm.value_of(view)))
     return _dequantize(asm, Dequantize(encoding), view) if view.dtype in _BYTES else None

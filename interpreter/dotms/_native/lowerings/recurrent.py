@@ -31,7 +31,7 @@ def _lstm(asm: Assembler, op: LSTM, x: View, *inputs: View) -> list[View] | None
     is_packed = len(inputs) == 3
     (h0, c0), weights = (inputs[:2], inputs[2:]) if is_packed else (inputs[3:5], inputs[:3])
     is_plain = len(inputs) != 6 and not (op.proj_size or op.zoneout_cell or op.zoneout_hidden) and op.output_count == 3
-    if not is_plain or not all_floats(*inputs) or not all(view.is_constant for view in weights):
+    if not is_plain or not all_floats(*inputs) or not all(view.is_lasting for view in weights):
         return None
     (steps, batch, _), hidden, count = x.shape, h0.shape[-1], op.directions
     y = asm.new(FLOAT32, asm.output_shapes[0])
@@ -46,7 +46,7 @@ def _lstm(asm: Assembler, op: LSTM, x: View, *inputs: View) -> list[View] | None
 
 @lowers(GRU, dtypes=[FLOAT32])
 def _gru(asm: Assembler, op: GRU, x: View, *inputs: View) -> list[View] | None:
-    if len(inputs) != 4 or not all_floats(*inputs) or not all(view.is_constant for view in inputs[:3]):
+    if len(inputs) != 4 or not all_floats(*inputs) or not all(view.is_lasting for view in inputs[:3]):
         return None
     y = asm.new(FLOAT32, asm.output_shapes[0])
     steps, _, batch, hidden = y.shape
@@ -98,12 +98,12 @@ def _directions(
         return [panels[chosen].swapaxes(0, 1).reshape(1, -1, rows.shape[1]) for chosen in rounds]
 
     def make() -> list[_Direction]:
-        weights = op.weights(*(Fact(v.dtype, v.shape, v.value if v.is_constant else None) for v in (x, *inputs)))
+        weights = op.weights(*(Fact(v.dtype, v.shape, asm.value_of(v) if v.is_lasting else None) for v in (x, *inputs)))
         return [
             _Direction(
-                pack(asm, View.of(np.concatenate(blocked(w), axis=1)).swapped()),
-                View.of(np.concatenate(blocked(bias[:, np.newaxis]), axis=1)),
-                [pack(asm, View.of(part).swapped(), vectors) for part in blocked(r)],
+                pack(asm, View.of(np.concatenate(blocked(w), axis=1), object()).swapped()),
+                asm.lasting(np.concatenate(blocked(bias[:, np.newaxis]), axis=1)),
+                [pack(asm, View.of(part, object()).swapped(), vectors) for part in blocked(r)],
             )
             for w, r, bias in zip(*weights[:3], strict=True)
         ]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from dotms._ir.dtypes import FLOAT32
-from dotms._ir.facts import ints
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import PLAIN, Epilogue, all_floats
 from dotms._native.lowerings.pointwise import emit_pointwise
@@ -64,7 +63,7 @@ def _pooling(asm: Assembler, op: Pooling, x: View) -> View | None:
 def reduce(
     asm: Assembler, op: ReduceFusion, x: View, given: View | None = None, epilogue: Epilogue = PLAIN
 ) -> View | None:
-    axes = op.reduced_axes(ints(given.value) if given and given.size else (), len(x.shape))
+    axes = op.reduced_axes(asm.input_facts[1].ints() if given and given.size else (), len(x.shape))
     if op.mode not in _REDUCTIONS or op.factor != 1 or not axes:
         return None
     if axes[-1] - axes[0] >= len(axes):  # Not neighbours.

@@ -1,7 +1,5 @@
 """Choose and emit Winograd's convolution."""
 
-import numpy as np
-
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import Epilogue
 from dotms._native.lowerings.gemm import panel_vectors
@@ -63,6 +61,6 @@ def emit_winograd(
         scratch=4 * points * (task_tiles * (round_up(channels, machine.lanes) + task_columns) + 32),
         parts=[{"data": x, "channels": channels, "pixel_stride": channels}], part_count=1,
         weights=weights, y=y, epilogue=epilogue.fields(), images=images, vertical=axes[0], horizontal=axes[1],
-        padding=asm.constant(("zeros", channels), lambda: np.zeros(channels, np.float32)),
+        padding=asm.filled(x.dtype, 0, channels),
         task_tiles=task_tiles, task_columns=task_columns, **layer,
     ).may_overwrite(epilogue.residual, y)  # fmt: skip

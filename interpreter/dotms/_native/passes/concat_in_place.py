@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
-from dotms._native.machine import Machine
 from dotms._native.views import Buffer, View
 
 _MOST_PARTS = 4  # As in steps.def.
 
 
-def read_in_place(instructions: Sequence[Instruction], kept: Collection[Buffer], machine: Machine) -> list[Instruction]:
+def read_in_place(asm: Assembler, instructions: Sequence[Instruction], kept: Collection[Buffer]) -> list[Instruction]:
     """Drop the copies that only make such an input. `kept` buffers are read from outside."""
     users = defaultdict(list)
     for instruction in instructions:
@@ -22,11 +22,15 @@ def read_in_place(instructions: Sequence[Instruction], kept: Collection[Buffer],
         if old.kernel != "Winograd" or (x := (fields := old.fields)["parts"][0]["data"]).buffer in kept:
             continue
         copies = users[x.buffer][:-1]
-        if users[x.buffer][-1] is old and (parts := _parts_of(x, copies, machine.lanes)):
+        if users[x.buffer][-1] is old and (parts := _parts_of(x, copies, asm.machine.lanes)):
             fields = fields | {"parts": parts, "part_count": len(parts)}
             new = Instruction(old.kernel, fields, old.jobs, old.tasks, scratch=old.scratch)
             new.may_overwrite(fields["epilogue"]["residual"], fields["y"])
             changes |= {old: new, **dict.fromkeys(copies)}
+        elif copies and copies[0].kernel == "Copy":
+            asm.note(
+                old, "its input is copied: it has too many parts, other readers, or channels that fill no whole vectors"
+            )
     return [changed for instruction in instructions if (changed := changes.get(instruction, instruction))]
 
 

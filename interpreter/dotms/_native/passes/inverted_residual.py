@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.link import scratch_for
 from dotms._native.machine import ALIGNMENT, Machine, divide_up, round_up
@@ -13,7 +14,7 @@ _WORTHWHILE_BYTES = 256 * 1024  # A smaller tensor stays in L2 anyway.
 _BAND_PIXELS = 48  # Enough rows of A to pay for reading the weights.
 
 
-def fuse_bands(instructions: Sequence[Instruction], kept: Collection[Buffer], machine: Machine) -> list[Instruction]:
+def fuse_bands(asm: Assembler, instructions: Sequence[Instruction], kept: Collection[Buffer]) -> list[Instruction]:
     """`kept` buffers are read from outside."""
     uses = Counter(view.buffer for instruction in instructions for _, view in instruction.pointers)
 
@@ -29,15 +30,19 @@ def fuse_bands(instructions: Sequence[Instruction], kept: Collection[Buffer], ma
     pending = list(reversed(instructions))
     while pending:
         current = pending.pop()
-        if current.kernel == "Depthwise" and _is_worthwhile(current.fields):
+        if current.kernel == "Depthwise" and not _is_worthwhile(current.fields):
+            asm.note(current, "its input is small enough to stay in cache without running by bands")
+        elif current.kernel == "Depthwise":
             x, y, channels = current.fields["x"], current.fields["y"], current.fields["channels"]
             before, after = result[-1] if result else None, pending[-1] if pending else None
             expands = before and _can_expand(before, channels) and is_private(before.fields["y"], x)
             projects = after and _can_project(after, channels) and is_private(y, after.fields["x"])
             if expands or projects:
                 current = _fused(
-                    result.pop() if expands else None, current, pending.pop() if projects else None, machine
+                    result.pop() if expands else None, current, pending.pop() if projects else None, asm.machine
                 )
+            else:
+                asm.note(current, "no plain convolution next to it is the only user of the tensor between them")
         result.append(current)
     return result
 

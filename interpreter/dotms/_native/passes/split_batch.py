@@ -9,8 +9,8 @@ from dotms._infer.node import infer_node
 from dotms._ir.facts import AnyFact, Fact
 from dotms._ir.tensor import Tensor
 from dotms._native.assembler import Assembler
+from dotms._native.lower import add_job, is_native
 from dotms._native.machine import divide_up
-from dotms._native.runs import add_job, is_native
 from dotms._native.views import View
 from dotms._ops.array.joining import Concat
 from dotms._ops.array.padding import PadFusion

@@ -14,6 +14,8 @@ _MOST_SHOWN = 16  # Elements of each tensor in a failed assertion's message.
 
 @operator()
 class Size(Operator):
+    reads_elements = False
+
     def infer(self, x: Fact) -> Fact:
         if isinstance(x.size, int) and x.size > np.iinfo(INT32).max:
             raise LimitError(f"int32 cannot hold the size {x.size:,}")
@@ -26,6 +28,8 @@ class Size(Operator):
 @operator(v0="Rank")
 class Rank(Operator):
     """The rank has shape [1] and, if the input holds numbers, the input's dtype."""
+
+    reads_elements = False
 
     def infer(self, x: Fact) -> Fact:
         rank = _rank_tensor(x.rank, x.dtype)
@@ -63,6 +67,8 @@ class Assert(Operator):
 @operator(v0="Shape")
 class Shape(Operator):
     """The input's dimensions as stored, in int32."""
+
+    reads_elements = False
 
     def infer(self, x: Fact) -> Fact:
         if any(isinstance(dim, int) and dim >= 2**31 for dim in x.shape):

@@ -29,7 +29,7 @@ class Slicing(Rearrangement):
 
 
 def span_of(size: int, chosen: slice) -> tuple[int, int, int]:
-    """The start, count and step that a slice takes. `slice.indices` would pin traced sizes."""
+    """The start, count and step that a slice takes. `slice.indices` would specialize traced sizes."""
     step = 1 if chosen.step is None else chosen.step
     low, high = (0, size) if step > 0 else (-1, size - 1)
     start, stop = (

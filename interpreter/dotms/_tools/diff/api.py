@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dotms._errors import InputError, InvalidModelError, UnsupportedError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import Array
 from dotms._model import Model
 from dotms._read.file import ModelSource
@@ -80,7 +80,14 @@ def _open(reference: Interpreter | Model | ModelSource, like: Interpreter) -> _S
 
             return TfliteSource(path, like.threads)
     if not isinstance(reference, Interpreter):
-        reference = Interpreter(reference, **like._options)  # type: ignore[arg-type]
+        runner = runner_of(like)
+        reference = Interpreter(
+            reference,
+            threads=like.threads,
+            backend=like.backend,
+            max_memory=runner.backend.max_memory,
+            timeout=runner.timeout,
+        )
     return _MsSource(reference)
 
 
@@ -98,7 +105,7 @@ def _against_source(
 ) -> Diff:
     notes = []
     if arrays is None:
-        infos, max_memory = interpreter.model.inputs, interpreter._backend.max_memory
+        infos, max_memory = interpreter.model.inputs, runner_of(interpreter).backend.max_memory
         arrays = [random_input(info, seed, max_memory) for seed, info in enumerate(infos)]
         notes = [f"Input {i.name!r} is random, with shape {list(x.shape)}." for i, x in zip(infos, arrays, strict=True)]
     trace = Trace(interpreter, arrays)
@@ -124,8 +131,8 @@ def _disagreement(result: Diff) -> float:
 
 
 def _against_dumps(interpreter: Interpreter, folder: Path, arrays: list[Array] | None, tolerance: float | None) -> Diff:
-    graph = interpreter._runner.graph
-    dumps = Dumps(folder, graph, interpreter._backend.max_memory)
+    graph = runner_of(interpreter).graph
+    dumps = Dumps(folder, graph, runner_of(interpreter).backend.max_memory)
     dumped = list(map(dumps.input, graph.inputs))
     notes: tuple[str, ...] = ()
     if arrays is None:

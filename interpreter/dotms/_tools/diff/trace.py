@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from dotms._errors import InvalidModelError, LimitError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import Array
 from dotms._ir.graph import Node, Subgraph
 from dotms._ir.operator import Operator, Rearrangement
 from dotms._ir.quantization import Quantization
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Value
+from dotms._model import stored_graph
 from dotms._ops.quantized import Quantized
-from dotms._runtime.runner import Runner
-from dotms._runtime.state import RunState
 from dotms._tools.diff.recording import RecordedNode, Recording, Rounding, Sample
 from dotms._tools.observing import observe_all
 
@@ -30,18 +29,19 @@ class Trace:
     """Holds the tensors that got one array. A loop's tensors get many, and which to compare cannot be told."""
 
     def __init__(self, interpreter: Interpreter, arrays: list[Array]) -> None:
-        self._interpreter, self._graph = interpreter, interpreter._runner.graph
-        self._budget = interpreter._backend.max_memory
+        self._runner = runner_of(interpreter)
+        self._graph = self._runner.graph
+        self._budget = self._runner.backend.max_memory
         self._seen: set[Tensor] = set()
         self._order: dict[Node, None] = {}
         self.samples: dict[Tensor, Sample] = {}
         observe_all(interpreter, arrays, self._observe)
         made = {tensor for node in self._order for tensor in node.outputs if tensor in self.samples}
         if not made.issuperset(self._graph.outputs):
-            self._add_results(interpreter._runner.run(arrays, RunState(interpreter._timeout)), made)
+            self._add_results(self._runner.run(arrays), made)
         self.inputs = self._graph.inputs
         # Preparing widens and dequantizes weights, so only the file's own nodes tell how they were stored.
-        stored = {tensor: node for node in interpreter.model._graph.nodes for tensor in node.outputs}
+        stored = {tensor: node for node in stored_graph(interpreter.model).nodes for tensor in node.outputs}
         self.nodes = {node: self._record(node, stored) for node in self._order}
         self.recording = Recording(tuple(self.nodes.values()), tuple(map(self.samples.get, self._graph.outputs)))
 
@@ -55,9 +55,8 @@ class Trace:
         alone = replace(node, inputs=tuple(inputs.get(tensor, tensor) for tensor in node.inputs))
         subgraph = Subgraph("", tuple(inputs.values()), node.outputs, (alone,))
         graph = replace(self._graph, inputs=subgraph.inputs, outputs=subgraph.outputs, subgraphs=(subgraph,))
-        runner = Runner(graph, self._interpreter._backend, self._interpreter._constants)
         try:
-            results = runner.run(arrays, RunState(self._interpreter._timeout))
+            results = self._runner.with_graph(graph).run(arrays)
         except (InvalidModelError, LimitError):  # The reference's indices or sizes do not suit this node.
             return None
         recorded = (self.samples[tensor].array for tensor in node.outputs)

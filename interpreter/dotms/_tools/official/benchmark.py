@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dotms._errors import InputError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import STRING, Array
-from dotms._model import Model
+from dotms._model import Model, stored_graph
 from dotms._read.file import ModelSource
-from dotms._runtime.state import RunState
+from dotms._runtime.state import Recording
 from dotms._tools.official.accuracy import Accuracy, judge
 from dotms._tools.official.dumps import read_dump_settings, write_dumps
 from dotms._tools.official.inputs import FilePath, InputShapes, blaming, make_inputs
@@ -69,7 +69,9 @@ def benchmark(
     interpreter = model if isinstance(model, Interpreter) else Interpreter(model, threads=threads)
     prepare_time = time.perf_counter() - start
     files = [input_files] if isinstance(input_files, str | os.PathLike) else input_files
-    arrays = make_inputs(interpreter.model._graph.inputs, files, shapes, interpreter._backend.max_memory)
+    arrays = make_inputs(
+        stored_graph(interpreter.model).inputs, files, shapes, runner_of(interpreter).backend.max_memory
+    )
     start = time.perf_counter()
     outputs = interpreter.run(arrays)
     prepare_time += time.perf_counter() - start
@@ -94,11 +96,11 @@ def _time(
 
     run_times = []
     for _ in range(loops):
-        profiler = Profiler()
+        profiler, recording = Profiler(), Recording()
         start = time.perf_counter()
-        interpreter._runner.run(arrays, RunState(interpreter._timeout, recorder=profiler.record if profile else None))
+        runner_of(interpreter).run(arrays, recording=recording if profile else None)
         run_times.append(time.perf_counter() - start)
-        profiler.end_run()
+        profiler.add(recording)
         for row in profiler.profile().nodes:
             calls[row.nodes[0], row.op] += row.calls
             seconds[row.nodes[0], row.op] += row.seconds

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from dotms._errors import InputError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import STRING, Array
 from dotms._ir.tensor import FORMATS, Tensor
 from dotms._ir.values import Value
-from dotms._runtime.state import RunState
+from dotms._model import prepared_graph
 from dotms._tools.atomic import write_whole
 from dotms._tools.official.inputs import FilePath, blaming
 
@@ -56,7 +56,7 @@ def read_dump_settings(config: FilePath) -> DumpSettings:
 
 def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: DumpSettings) -> None:
     """In a run of its own, since showing every tensor undoes fusion."""
-    nodes = list(interpreter.model._prepared.nodes)
+    nodes = list(prepared_graph(interpreter.model).nodes)
     if settings.nodes is not None:
         if unknown := settings.nodes - {node.name for node in nodes}:
             raise InputError(f"the dump settings name nodes that the model does not have: {sorted(unknown)}")
@@ -77,9 +77,7 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
         folder.mkdir(parents=True, exist_ok=True)
     for tensor in stems:
         write(tensor, tensor.value)
-    computed = [tensor for tensor in stems if tensor.value is None]
-    state = RunState(interpreter._timeout, observer=lambda key, value: write(computed[key], value))
-    interpreter._watching(computed).run(arrays, state)
+    runner_of(interpreter).observe(arrays, [tensor for tensor in stems if tensor.value is None], write)
 
 
 def _file_name(stem: str, value: Array, layout: int) -> str:

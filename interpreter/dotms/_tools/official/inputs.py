@@ -12,7 +12,7 @@ import numpy as np
 from dotms._errors import InputError, LimitError
 from dotms._ir.dtypes import BOOL, STRING, UINT8, Array, DType, dtype_name
 from dotms._ir.tensor import Tensor
-from dotms._model import _as_shape
+from dotms._model import as_shape
 from dotms._runtime.inputs import position_of
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -64,7 +64,7 @@ def _choose_shapes(tensors: Sequence[Tensor], shapes: InputShapes | None) -> lis
     if len(shapes) != len(tensors):
         names = [tensor.name for tensor in tensors]
         raise InputError(f"each of the inputs {names} needs a shape, but {len(shapes)} shape(s) were given")
-    return [_as_shape(tensor.name, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
+    return [as_shape(tensor.name, shape) for tensor, shape in zip(tensors, shapes, strict=True)]
 
 
 def _decode(content: bytes, dtype: DType, count: int, described: str) -> Array:
