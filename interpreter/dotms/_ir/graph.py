@@ -1,5 +1,6 @@
 """The immutable model: subgraphs of nodes over tensors, and the release that wrote them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -11,6 +12,8 @@ from dotms._ir.tensor import Tensor
 
 Schema: TypeAlias = Literal["current", "v0"]
 
+VERSION_PREFIX = "MindSpore Lite "
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -19,6 +22,17 @@ class Origin:
     name: str
     version: str
     framework: int
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The version as three numbers, read as the official runtime does: 2.3.0rc1 is 2.3.0.
+
+        Empty, which is older than any release, if the text does not start with the product's name.
+        """
+        if not self.version.startswith(VERSION_PREFIX):
+            return ()
+        parts = [*self.version.removeprefix(VERSION_PREFIX).split(".", 3), "", ""][:3]
+        return tuple(int(digits[0]) if (digits := re.match("[0-9]{1,9}", part)) else 0 for part in parts)
 
 
 _Error = TypeVar("_Error", bound=Error)

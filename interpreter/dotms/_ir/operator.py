@@ -3,6 +3,7 @@
 import functools
 import inspect
 import sys
+from collections.abc import Sequence
 from dataclasses import MISSING, FrozenInstanceError, dataclass, fields
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
@@ -83,6 +84,15 @@ class Operator:
 
     def scratch_bytes(self, *inputs: Any, **_: Any) -> int:
         """Memory that `run` needs for these static facts, if that can far exceed its inputs and outputs."""
+        return 0
+
+    def quantized_axis(
+        self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
+    ) -> int:
+        """The axis along which a converter of that release quantizes an input per channel.
+
+        `values` has the constant inputs, and None for the others. `on_integers` says that activations are quantized.
+        """
         return 0
 
 

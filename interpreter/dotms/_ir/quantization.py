@@ -133,7 +133,12 @@ class StoredQuantization:
     clusters: Array
     """If not empty, the real value of `q` is `clusters[q + 128]`."""
 
-    def encoding(self, dtype: DType, axis: int = 0) -> Encoding:
+    axis: int | None = 0
+    """That of the channels, if there are several records. None if it cannot be told, for the reason that follows."""
+
+    axis_problem: str = ""
+
+    def encoding(self, dtype: DType, axis: int) -> Encoding:
         return Encoding(dtype, self.records["scale"].copy(), self.records["zero_point"].astype(np.int64), axis)
 
     def public(self) -> Quantization | None:

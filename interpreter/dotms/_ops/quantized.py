@@ -3,6 +3,7 @@
 An encoding describes integers only. A float tensor holds real values, even where the file gives it records.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,11 @@ class QuantDTypeCast(Operator):
     src_t: int = 0
     dst_t: int = 0
     axis: int = 0
+
+    def quantized_axis(
+        self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
+    ) -> int:
+        return 0 if self.axis == 0 else -1
 
 
 @populates("current", "QuantDTypeCast", QuantDTypeCast)

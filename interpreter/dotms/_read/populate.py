@@ -11,6 +11,7 @@ from dotms._ir.record import Record
 from dotms._ir.tensor import Tensor, constant
 from dotms._ops.registry import OPERATORS, POPULATE, Recipe, Source
 from dotms._ops.special import Unsupported
+from dotms._read.channels import with_channel_axes
 from dotms._read.file import File
 from dotms._read.records import primitive_names
 
@@ -18,6 +19,8 @@ _QUANT_TYPES = {1: QuantType.ALL, 2: QuantType.WEIGHT, 3: QuantType.ALL} | {kind
 
 
 def populate(file: File) -> Graph:
+    """Tensors that get a channel axis are also replaced in `file.tensors`, so that it keeps listing the graph's."""
+
     def tensors(indices: np.ndarray) -> tuple[Tensor, ...]:
         return tuple(file.tensors[index] for index in indices.tolist())
 
@@ -28,6 +31,9 @@ def populate(file: File) -> Graph:
         )
         for index, record in enumerate(root.nodes)
     ]
+    if resolved := with_channel_axes((node for group in groups for node in group), file.origin):
+        file.tensors[:] = [resolved.get(tensor, tensor) for tensor in file.tensors]
+        groups = [[_with_tensors(node, resolved) for node in group] for group in groups]
     inputs, outputs = tensors(root.input_index), tensors(root.output_index)
     subgraphs = tuple(
         Subgraph(
@@ -68,6 +74,11 @@ def _populate_node(
     )
     node = Node(name, recipe.op, inputs, outputs, _QUANT_TYPES.get(record.quant_type, QuantType.NONE))
     return _with_casts(node) if recipe.cast_to_declared else [node]
+
+
+def _with_tensors(node: Node, new: dict[Tensor, Tensor]) -> Node:
+    inputs, outputs = (tuple(new.get(tensor, tensor) for tensor in ends) for ends in (node.inputs, node.outputs))
+    return dataclasses.replace(node, inputs=inputs, outputs=outputs)
 
 
 def _with_casts(node: Node) -> list[Node]:

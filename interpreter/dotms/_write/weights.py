@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dotms._errors import InvalidModelError, UnsupportedError
-from dotms._ir.graph import Graph, Node, Origin, QuantType
+from dotms._ir.graph import VERSION_PREFIX, Graph, Node, Origin, QuantType
 from dotms._ir.tensor import Tensor
 from dotms._ops.quantized import Quantized
-from dotms._prepare.precision.channels import channel_axis
 from dotms._prepare.precision.encodings import record_count
+from dotms._read.channels import LATEST_RULES, implied_axis
 
-_LATEST_RULES = "MindSpore Lite 1.8.0"  # The last release that changed which axis has the channels.
+_LATEST_VERSION = VERSION_PREFIX + ".".join(map(str, LATEST_RULES))
 
 
 def carry_weights(graph: Graph, resolved: Graph) -> Graph:
@@ -23,10 +23,10 @@ def carry_weights(graph: Graph, resolved: Graph) -> Graph:
     twins = {node: writers[node.outputs[0]] for node in graph.nodes if node.outputs}
 
     def misread_in(origin: Origin) -> set[Tensor]:
-        return {tensor for node, twin in twins.items() for tensor in _misread(node, twin, graph.origin, origin)}
+        return {tensor for node, twin in twins.items() for tensor in _misread(node, twin, origin)}
 
     own = replace(graph.origin, schema="current")
-    origin = min((own, replace(own, version=_LATEST_RULES)), key=lambda option: len(misread_in(option)))
+    origin = min((own, replace(own, version=_LATEST_VERSION)), key=lambda option: len(misread_in(option)))
     misread = misread_in(origin)
     subgraphs = (
         replace(subgraph, nodes=tuple(_carried(node, twins.get(node, node), misread) for node in subgraph.nodes))
@@ -39,32 +39,35 @@ def _is_dequantized(stored: Tensor, used: Tensor) -> bool:
     return stored is not used and stored.quantization is not None and stored.value is not None
 
 
-def _misread(node: Node, twin: Node, old: Origin, new: Origin) -> Iterator[Tensor]:
+def _misread(node: Node, twin: Node, origin: Origin) -> Iterator[Tensor]:
+    """The inputs for which a file of this origin would imply another axis than they have."""
+    node = _marked(node, twin)
     for position, (stored, used) in enumerate(zip(node.inputs, twin.inputs, strict=True)):
-        is_weight_only = _is_dequantized(stored, used)
-        if record_count(stored) > 1 and (is_weight_only or isinstance(twin.op, Quantized)):
-            axes = {_axis(node, position, origin, is_weight_only) for origin in (old, new)}
-            if len(axes) > 1:
+        if record_count(stored) > 1 and (_is_dequantized(stored, used) or isinstance(twin.op, Quantized)):
+            assert stored.quantization is not None
+            if _axis(node, position, origin) != stored.quantization.axis:
                 yield stored
 
 
-def _axis(node: Node, position: int, origin: Origin, is_weight_only: bool) -> int | None:
+def _axis(node: Node, position: int, origin: Origin) -> int | None:
     try:
-        return channel_axis(node, position, origin, is_weight_only=is_weight_only)
+        return implied_axis(node, position, origin)
     except InvalidModelError:
         return None
 
 
-def _carried(node: Node, twin: Node, misread: set[Tensor]) -> Node:
+def _marked(node: Node, twin: Node) -> Node:
     """Old files leave `quantType` unset where the official runtime now goes by it."""
+    if node.quant_type is QuantType.NONE and isinstance(twin.op, Quantized):
+        return replace(node, quant_type=QuantType.ALL)
+    if node.quant_type is QuantType.NONE and any(map(_is_dequantized, node.inputs, twin.inputs)):
+        return replace(node, quant_type=QuantType.WEIGHT)
+    return node
+
+
+def _carried(node: Node, twin: Node, misread: set[Tensor]) -> Node:
     pairs = list(zip(node.inputs, twin.inputs, strict=True))
     for stored, used in pairs:
         if stored in misread and stored is used:
             raise node.blame(UnsupportedError(f"the current schema cannot state the channel axis of {stored.name!r}"))
-    quant_type = node.quant_type
-    if quant_type is QuantType.NONE and isinstance(twin.op, Quantized):
-        quant_type = QuantType.ALL
-    elif quant_type is QuantType.NONE and any(_is_dequantized(*pair) for pair in pairs):
-        quant_type = QuantType.WEIGHT
-    inputs = tuple(used if stored in misread else stored for stored, used in pairs)
-    return replace(node, inputs=inputs, quant_type=quant_type)
+    return replace(_marked(node, twin), inputs=tuple(used if stored in misread else stored for stored, used in pairs))

@@ -1,5 +1,8 @@
 """Operators that read elements by index."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from dotms._errors import UnsupportedError
@@ -49,6 +52,15 @@ class Gather(Rearrangement):
     def run_on_dims(self, *inputs: Fact) -> Array:
         dims = super().run_on_dims(*inputs)
         return np.where(dims == b"", 0, dims)  # The kernel takes an object array for strings.
+
+    def quantized_axis(
+        self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
+    ) -> int:
+        if position != 0 or release < (1, 6) or len(values) < 3:
+            return 0
+        is_known = isinstance(values[2], np.ndarray) and values[2].size
+        require(is_known, "a table that is quantized per channel needs a constant axis to gather along")
+        return ints(values[2].flat[:1])[0]
 
 
 @operator()

@@ -16,7 +16,7 @@ from dotms._ops.rules import INTEGERS, require, require_kind
 
 
 @parameters
-class _ListOperator(Operator):
+class ListOperator(Operator):
     element_dtype: int = 0
 
     takes_any_value = True
@@ -38,7 +38,7 @@ class _ListOperator(Operator):
 
 
 @operator(v0="TensorListFromTensor")
-class TensorListFromTensor(_ListOperator):
+class TensorListFromTensor(ListOperator):
     """One slot per row."""
 
     shape_type: int = 0
@@ -58,7 +58,7 @@ class TensorListFromTensor(_ListOperator):
 
 
 @operator(v0="TensorListReserve")
-class TensorListReserve(_ListOperator):
+class TensorListReserve(ListOperator):
     """`count` unset slots."""
 
     shape_type: int = 0
@@ -77,7 +77,7 @@ class TensorListReserve(_ListOperator):
 
 
 @operator(v0="TensorListGetItem")
-class TensorListGetItem(_ListOperator):
+class TensorListGetItem(ListOperator):
     """A slot's tensor, or zeros if it is unset."""
 
     def infer(self, items: AnyFact, index: AnyFact, shape: AnyFact) -> Fact:
@@ -103,7 +103,7 @@ class TensorListGetItem(_ListOperator):
 
 
 @operator(v0="TensorListSetItem")
-class TensorListSetItem(_ListOperator):
+class TensorListSetItem(ListOperator):
     """A new list with one slot replaced. An index equal to the length appends."""
 
     def infer(self, items: AnyFact, index: AnyFact, item: AnyFact) -> ListFact:
@@ -125,7 +125,7 @@ class TensorListSetItem(_ListOperator):
 
 
 @operator(v0="TensorListStack")
-class TensorListStack(_ListOperator):
+class TensorListStack(ListOperator):
     """The slots on a new first axis, with zeros for those that are unset."""
 
     num_elements: int = 0

@@ -1,6 +1,5 @@
 """Operators that find the largest or smallest elements along an axis. Ties go to the lowest index."""
 
-import re
 from typing import ClassVar
 
 import numpy as np
@@ -100,7 +99,7 @@ def _zero_means_last_axis(source: Source) -> bool:
         changed = [axis for axis, (p, q) in enumerate(zip(before, after, strict=True)) if p != q]
         if changed in ([0], [len(before) - 1]):
             return changed != [0]
-    return re.match(r"\D*1\.", source.origin.version) is not None
+    return source.origin.release[:1] == (1,)
 
 
 @populates("v0", "TopK", TopKFusion)

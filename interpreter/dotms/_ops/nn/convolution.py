@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -153,6 +154,12 @@ class Conv2dTransposeFusion(Convolution):
 
     def groups(self, x_shape: _Sizes, weight_shape: _Sizes) -> int:
         return self.group or 1
+
+    def quantized_axis(
+        self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
+    ) -> int:
+        is_depthwise = self.group == self.in_channel == self.out_channel
+        return -1 if position == 1 and release >= (1, 8) and not is_depthwise else 0
 
     def _pads(self, axis: int) -> _Sizes:
         return (0, 0) if self.pad_mode is PadMode.VALID else super()._pads(axis)

@@ -1,6 +1,8 @@
 """Matrix products."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +54,15 @@ class MatMulFusion(Operator):
             if _repeats(x.sizes, other.sizes)
         )
         return 2 * sum(copies) * working_dtype(a.dtype).itemsize
+
+    def quantized_axis(
+        self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
+    ) -> int:
+        """The rows of the first operand and the columns of the second. Before 1.6, weights counted from the front."""
+        if position > 1:
+            return 0
+        is_first_axis = not self.transpose_a if position == 0 else self.transpose_b
+        return (0 if is_first_axis else 1) - (2 if on_integers or release >= (1, 6) else 0)
 
 
 @operator(v0="FullConnection")

@@ -17,6 +17,13 @@ def record_count(tensor: Tensor) -> int:
     return len(tensor.quantization.records) if tensor.quantization else 0
 
 
+def channel_axis(tensor: Tensor) -> int:
+    assert tensor.quantization is not None
+    if tensor.quantization.axis is None:
+        raise InvalidModelError(tensor.quantization.axis_problem)
+    return tensor.quantization.axis
+
+
 def source_encoding(tensor: Tensor, dtype: DType, axis: int = 0) -> Encoding:
     """To dequantize with. A scale may be zero, as for a channel of zeros."""
     if not tensor.quantization or not record_count(tensor):
@@ -48,7 +55,7 @@ def conversion(node: Node, cast: QuantDTypeCast, held: DType | None, described_b
     """`held` is the input's integer type, or None for floats. `described_by` has the input's records."""
     (output,) = node.outputs
     target = dtype_of(cast.dst_t)
-    axis = 0 if cast.axis == 0 else -1
+    axis = cast.quantized_axis(0, (), (), on_integers=True)  # It states its own, which also suits its output's records.
     if target.kind == "f":
         records = output if record_count(output) and record_count(described_by) <= 1 else described_by
         return Dequantize(source_encoding(records, held, axis) if held and record_count(records) else None, target)

@@ -7,6 +7,8 @@ import numpy as np
 from dotms._ir.dtypes import FLOAT16, FLOAT32, code_of
 from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor
+from dotms._ops.math.cast import Cast
+from dotms._ops.quantized import QuantDTypeCast
 from dotms._prepare.precision.weights import with_value
 
 
@@ -44,9 +46,9 @@ def _computes_in_float16(node: Node, halves: set[Tensor]) -> bool:
 
 
 def _half_outputs(node: Node, is_half: bool) -> list[Tensor]:
-    if node.op.name == "Cast" and node.inputs and isinstance(code := node.inputs[-1].value, np.ndarray):
+    if isinstance(node.op, Cast) and node.inputs and isinstance(code := node.inputs[-1].value, np.ndarray):
         return list(node.outputs) if code.ravel()[:2].tolist() == [code_of(FLOAT16)] else []
-    if node.op.name in ("Cast", "QuantDTypeCast"):
+    if isinstance(node.op, Cast | QuantDTypeCast):
         return [tensor for tensor in node.outputs if tensor.dtype == FLOAT16]
     return list(filter(_is_float, node.outputs)) if is_half else []
 

@@ -13,12 +13,20 @@ from dotms._ir.graph import Graph, Node, QuantType, Subgraph
 from dotms._ir.operator import Rearrangement
 from dotms._ir.quantization import Encoding
 from dotms._ir.tensor import Tensor
+from dotms._ops.array.gather import Gather
+from dotms._ops.control.lists import ListOperator
+from dotms._ops.control.select import Select
+from dotms._ops.detection.boxes import DetectionPostProcess
 from dotms._ops.dynamic_quant import DynamicDequantize, DynamicQuant
+from dotms._ops.math.cast import Cast
+from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ops.nn.linear import FullConnection, MatMulFusion
+from dotms._ops.nn.normalization import LayerNormFusion, ScaleFusion
 from dotms._ops.quantized import QuantDTypeCast, Quantized
 from dotms._ops.special import Unsupported
-from dotms._prepare.precision.channels import channel_axis
 from dotms._prepare.precision.encodings import (
     bias_encoding,
+    channel_axis,
     conversion,
     record_count,
     require_one_to_one,
@@ -28,9 +36,7 @@ from dotms._prepare.precision.encodings import (
 from dotms._prepare.precision.weights import dequantize, look_up_clusters
 
 _BYTES = (INT8, UINT8)
-_TAKE_A_BIAS = frozenset(
-    {"Conv2DFusion", "Conv2dTransposeFusion", "FullConnection", "MatMulFusion", "LayerNormFusion", "ScaleFusion"}
-)
+_TAKE_A_BIAS = (Conv2DFusion, Conv2dTransposeFusion, FullConnection, MatMulFusion, LayerNormFusion, ScaleFusion)
 _REAL_RESULTS = (QuantType.WEIGHT, QuantType.DYNAMIC)
 
 
@@ -56,7 +62,7 @@ def resolve_quantization(graph: Graph) -> Graph:
 
 class _Resolver:
     def __init__(self, graph: Graph) -> None:
-        self._origin, self._outputs = graph.origin, set(graph.outputs)
+        self._outputs = set(graph.outputs)
         self._contents: dict[Tensor, _Content] = {}
         self._floats: dict[Tensor, Tensor] = {}  # Dequantized constants.
         self._dynamic: dict[Tensor, Tensor] = {}  # The real values of DynamicQuant outputs, in this subgraph.
@@ -93,7 +99,7 @@ class _Resolver:
         return self._contents.get(tensor) or _Content(tensor.dtype if is_integer else None, tensor)
 
     def _resolve(self, node: Node) -> list[Node]:
-        if isinstance(node.op, Unsupported):  # It has its primitive's name, but none of the attributes.
+        if isinstance(node.op, Unsupported):
             return [node]
         if isinstance(node.op, DynamicQuant):
             return self._resolve_dynamic(node)
@@ -132,16 +138,14 @@ class _Resolver:
     def _as_float(self, node: Node, position: int) -> Tensor:
         tensor = node.inputs[position]
         if tensor not in self._floats:
-            encoding = self._encoding(node, position, is_weight_only=True)
+            encoding = self._encoding(tensor)
             self._floats[tensor] = dequantize(tensor, encoding, is_corrected=node.quant_type is not QuantType.DYNAMIC)
         return self._floats[tensor]
 
-    def _encoding(self, node: Node, position: int, *, is_weight_only: bool) -> Encoding:
-        dtype, described_by, _ = self._content(node.inputs[position])
+    def _encoding(self, tensor: Tensor) -> Encoding:
+        dtype, described_by, _ = self._content(tensor)
         assert dtype is not None
-        is_per_channel = record_count(described_by) > 1
-        axis = channel_axis(node, position, self._origin, is_weight_only=is_weight_only) if is_per_channel else 0
-        return source_encoding(described_by, dtype, axis)
+        return source_encoding(described_by, dtype, channel_axis(described_by))
 
     def _resolve_integer(self, node: Node, quantized: dict[int, _Content]) -> Node:
         inputs = self._input_encodings(node, quantized)
@@ -159,16 +163,16 @@ class _Resolver:
         return replace(node, op=Quantized(node.op, inputs, outputs))
 
     def _input_encodings(self, node: Node, quantized: dict[int, _Content]) -> tuple[Encoding | None, ...]:
-        takes_bias = node.op.name in _TAKE_A_BIAS and {0, 1} <= quantized.keys() and len(node.inputs) > 2
+        takes_bias = isinstance(node.op, _TAKE_A_BIAS) and {0, 1} <= quantized.keys() and len(node.inputs) > 2
         has_bias = takes_bias and node.inputs[2].dtype == INT32
-        found = {i: self._encoding(node, i, is_weight_only=False) for i in quantized if not (has_bias and i == 2)}
+        found = {i: self._encoding(node.inputs[i]) for i in quantized if not (has_bias and i == 2)}
         if has_bias:
             found[2] = bias_encoding(INT32, found[0], found[1])
         return tuple(map(found.get, range(len(node.inputs))))
 
     def _result(self, node: Node, tensor: Tensor, first: _Content) -> _Content:
         """An output of a node on integers, whose first quantized input holds `first`."""
-        is_real = node.quant_type in _REAL_RESULTS or node.op.name == "DetectionPostProcess"
+        is_real = node.quant_type in _REAL_RESULTS or isinstance(node.op, DetectionPostProcess)
         follows_input = first.dtype in _BYTES and not first.is_doubtful and not is_real
         if record_count(tensor) and tensor.dtype in _BYTES and not is_real:
             return _Content(tensor.dtype, tensor)
@@ -212,10 +216,9 @@ def _is_declared_float(tensor: Tensor) -> bool:
 
 def _only_moves(node: Node) -> bool:
     """Gather also makes up zeros, for indices out of range, and those must be real zeros."""
-    return isinstance(node.op, Rearrangement) and node.op.name != "Gather"
+    return isinstance(node.op, Rearrangement) and not isinstance(node.op, Gather)
 
 
 def _passes_integers_on(node: Node) -> bool:
     """Calls and lists carry a tensor as it is, and Cast converts the integers themselves."""
-    name = node.op.name
-    return name == "Cast" or name.startswith("TensorList") or (node.op.takes_any_value and name != "Select")
+    return isinstance(node.op, Cast | ListOperator) or (node.op.takes_any_value and not isinstance(node.op, Select))
