@@ -3,11 +3,12 @@
 import numpy as np
 
 from dotms._ir.dims import unknown
-from dotms._ir.dtypes import FLOAT16, FLOAT32, Array
+from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact, ints
 from dotms._ir.operator import Operator
 from dotms._ops.array.indices import addressed_shape, checked, element_index, flat_positions, require_element_indices
 from dotms._ops.array.movement import output_shape, per_axis, with_fields, zeros
+from dotms._ops.numerics import add_rows
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import (
     INTEGERS,
@@ -19,14 +20,6 @@ from dotms._ops.rules import (
     same_dtype,
     same_shape,
 )
-
-
-def add_rows(x: Array, positions: Array, rows: Array) -> Array:
-    """A copy of `x` with `rows[i]` added to row `positions[i]`."""
-    sums = x.astype(FLOAT32 if x.dtype == FLOAT16 else x.dtype)
-    if rows.size:
-        np.add.at(sums, positions, rows)
-    return sums.astype(x.dtype, copy=False)
 
 
 @operator()

@@ -10,7 +10,7 @@ from dotms._ir.dims import Undetermined, unknown_shape
 from dotms._ir.dtypes import FLOAT64, Array
 from dotms._ir.facts import Fact, ints
 from dotms._ir.operator import Operator, as_dims
-from dotms._ops.numerics import divide, widen
+from dotms._ops.numerics import divide, long_sum, running_sum, widen
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import NUMBERS, NUMBERS_AND_BOOL, normalize_axis, require, require_kind
 
@@ -80,18 +80,13 @@ class ReduceFusion(Operator):
         return y if self.keep_dims and not self.reduce_to_end else y.squeeze(reduced)
 
 
-def _sum(x: Array, axes: _Axes) -> Array:
-    total: Array = np.add.reduce(x, axes, keepdims=True)
-    return total
-
-
 def _mean(x: Array, axes: _Axes) -> Array:
-    total = _sum(x, axes)
+    total = long_sum(x, axes)
     return divide(total, np.array(math.prod(x.shape[axis] for axis in axes), total.dtype))
 
 
 def _l2(x: Array, axes: _Axes) -> Array:
-    norm: Array = np.sqrt(_sum(np.square(x if x.dtype.kind == "f" else x.astype(FLOAT64)), axes))
+    norm: Array = np.sqrt(long_sum(np.square(x if x.dtype.kind == "f" else x.astype(FLOAT64)), axes))
     return norm
 
 
@@ -111,9 +106,9 @@ _FOR_BOOL: dict[ReduceMode, Callable[[Array, _Axes], Array]] = {
 _REDUCERS: dict[ReduceMode, Callable[[Array, _Axes], Array]] = {
     **_FOR_BOOL,
     ReduceMode.ReduceMean: _mean,
-    ReduceMode.ReduceSum: _sum,
-    ReduceMode.ReduceSumSquare: lambda x, axes: _sum(np.square(x), axes),
-    ReduceMode.ReduceASum: lambda x, axes: _sum(np.abs(x), axes),
+    ReduceMode.ReduceSum: long_sum,
+    ReduceMode.ReduceSumSquare: lambda x, axes: long_sum(np.square(x), axes),
+    ReduceMode.ReduceASum: lambda x, axes: long_sum(np.abs(x), axes),
     ReduceMode.ReduceL2: _l2,
 }
 
@@ -170,5 +165,5 @@ class CumSum(Operator):
         terms, sums = (array.swapaxes(0, position)[:: -1 if self.reverse else 1] for array in (widened, y))
         if self.exclusive:
             terms, sums = terms[:-1], sums[1:]
-        np.cumsum(terms, 0, y.dtype, out=sums)
+        running_sum(terms, sums)
         return y.astype(x.dtype, copy=False)

@@ -12,7 +12,7 @@ from dotms._ir.limits import MAX_RANK
 from dotms._ir.operator import Operator
 from dotms._ir.tensor import Layout
 from dotms._ops.math.activation_type import ActivationType, apply_fused, fused_bounds
-from dotms._ops.numerics import widen
+from dotms._ops.numerics import long_sum, widen
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import FLOATS, NUMBERS, normalize_axis, require, require_kind, same_dim
 
@@ -193,11 +193,9 @@ def _require_parameters(x: Fact, size: Dim, **given: Fact) -> None:
 def _normalize(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:
     """A fresh array with zero mean and unit variance over the axes, then the mean and variance that it had."""
     x, count = widen(x), math.prod(x.shape[axis] for axis in axes)
-    # NumPy sums pairwise only along the last axis; elsewhere a long float32 sum would drift.
-    dtype = x.dtype if axes[-1] == x.ndim - 1 else np.float64
-    mean = (x.sum(axes, dtype, keepdims=True) / count).astype(x.dtype, copy=False)
+    mean = long_sum(x, axes) / count
     centred = x - mean
-    variance = (np.square(centred).sum(axes, dtype, keepdims=True) / count).astype(x.dtype, copy=False)
+    variance = long_sum(np.square(centred), axes) / count
     return _standardize(centred, variance, epsilon), mean, variance
 
 

@@ -7,7 +7,7 @@ from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator
 from dotms._ops.math.activation_type import ActivationType, apply_fused, fused_bounds
-from dotms._ops.numerics import widen
+from dotms._ops.numerics import long_sum, widen
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, normalize_axes, normalize_axis, require, require_kind
 
@@ -31,7 +31,7 @@ class L2NormalizeFusion(Operator):
     def run(self, x: Array) -> Array:
         if not x.size:
             return x
-        squares = np.square(widen(x)).sum(self.axis or None, keepdims=True)
+        squares = long_sum(np.square(widen(x)), self.axis or None)
         y = x / np.sqrt(np.maximum(squares, max(self.epsilon, _SMALLEST_EPSILON)))
         return apply_fused(y.astype(x.dtype, copy=False), self.activation_type)
 
@@ -52,7 +52,7 @@ class LpNormalization(Operator):
     def run(self, x: Array) -> Array:
         if not x.size:
             return x
-        norm = np.linalg.norm(widen(x), self.p, self.axis, keepdims=True)
+        norm = long_sum(np.abs(x), self.axis) if self.p == 1 else np.sqrt(long_sum(np.square(widen(x)), self.axis))
         y: Array = x / np.where(norm == 0, 1, norm)
         return y.astype(x.dtype, copy=False)
 

@@ -8,7 +8,7 @@ from dotms._errors import InputError
 from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator
-from dotms._ops.numerics import widen
+from dotms._ops.numerics import long_sum, widen
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, INTEGERS, normalize_axis, require, require_kind, require_rank, same_dim
 
@@ -26,7 +26,7 @@ class Softmax(Operator):
             return x
         y = _below_peak(x, self.axis[0])
         np.exp(y, out=y)
-        y /= y.sum(self.axis, keepdims=True)
+        y /= long_sum(y, self.axis)
         return y.astype(x.dtype, copy=False)
 
 
@@ -49,7 +49,7 @@ class LogSoftmax(Operator):
         if not x.size:
             return x
         y = _below_peak(x, self.axis)
-        y -= np.log(np.exp(y).sum(self.axis, keepdims=True))
+        y -= np.log(long_sum(np.exp(y), self.axis))
         return y.astype(x.dtype, copy=False)
 
 
@@ -87,7 +87,7 @@ class NLLLoss(Operator):
         if (outside := labels[(labels < 0) | (labels >= weight.size)]).size:
             raise InputError(f"label {outside[0]} is out of range for {weight.size} classes")
         weights = widen(weight)[labels]
-        loss, total = -log_probs[np.arange(labels.size), labels] * weights, weights.sum()
+        loss, total = -log_probs[np.arange(labels.size), labels] * weights, long_sum(weights)[0]
         if self.reduction is not Reduction.NONE:
-            loss = loss.sum() / total if self.reduction is Reduction.MEAN else loss.sum()
+            loss = long_sum(loss)[0] / (total if self.reduction is Reduction.MEAN else 1)
         return loss.astype(log_probs.dtype), total.astype(log_probs.dtype)
