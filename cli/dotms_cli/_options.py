@@ -28,6 +28,9 @@ class Engine:
     max_memory: int
     timeout: float | None
 
+    def load(self, path: Path) -> dotms.Model:
+        return dotms.load(path, max_memory=self.max_memory)
+
     def interpreter(self, model: dotms.Model) -> dotms.Interpreter:
         return dotms.Interpreter(model, **dataclasses.asdict(self))
 

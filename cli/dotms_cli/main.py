@@ -1,6 +1,5 @@
 """The `dotms` command: find the subcommand, and turn its failures into messages."""
 
-import io
 import os
 import sys
 import warnings
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from dotms_cli import commands
+from dotms_cli._streams import standard_streams
 from dotms_cli._terminal import explain, tell
 
 _INTERRUPTED = 130  # What a shell reports for SIGINT.
@@ -59,6 +59,8 @@ def cli() -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A model's names may not fit the locale's encoding.
-    cli(prog_name="dotms")
+    with standard_streams():
+        try:
+            cli(prog_name="dotms")
+        except OSError as error:  # From --help or --version, which print before any command starts.
+            sys.exit(f"Error: {explain(error)}")

@@ -1,12 +1,35 @@
+import json
 import os
+import shlex
 import subprocess
 import sys
 import warnings
 from importlib.metadata import version
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from dotms._ir.record import Record
+from dotms_cli.main import cli
+from support import Builder
+
 COMMAND = [sys.executable, "-m", "dotms_cli"]
+ASCII_LOCALE = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+needs_full_disk = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+
+
+def in_shell(line, **environment):
+    environment = os.environ | {"PYTHONUNBUFFERED": ""} | environment
+    return subprocess.run(f"{shlex.join(COMMAND)} {line}", shell=True, capture_output=True, text=True, env=environment)
+
+
+def save_with_external_weights(location):
+    """A model whose 4 KiB of weights count against the memory limit as it loads."""
+    g = Builder()
+    Path(location).write_bytes(bytes(4096))
+    weights = g.tensor("w", [1024], external_data=[Record("ExternalData", location=location, length=4096)])
+    Path("external.ms").write_bytes(g.build(g.AddFusion(g.input("x", [1]), weights, name="größe")))
 
 
 def test_version_and_help(dotms):
@@ -70,6 +93,61 @@ def test_a_closed_pipe_ends_quietly(dotms):
     result = subprocess.run([*COMMAND, "shapes", "digits.ms"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize("redirection", ["2>&-", ">&- 2>&-", pytest.param("2>/dev/full", marks=needs_full_disk)])
+def test_lost_messages_stop_no_work_and_change_no_status(dotms, redirection):
+    Path("in").mkdir()
+    Path("in/ignored.md").touch()
+    np.save("in/x.npy", np.ones((1, 8, 8, 1), np.float32))
+    assert in_shell(f"batch digits.ms in -o out {redirection}").returncode == 0
+    assert Path("out/x.npy.npz").exists()
+    assert in_shell(f"nonsense {redirection}").returncode == 2
+
+
+@needs_full_disk
+@pytest.mark.parametrize(
+    ("line", "status", "prefix"),
+    [
+        ("--help", 1, "Error"),
+        ("--version", 1, "Error"),
+        ("shapes digits.ms", 1, "Error"),
+        ("benchmark --modelFile=digits.ms --inputShapes=1,8,8,1", 255, "Run Benchmark Failed"),
+    ],
+)
+def test_results_for_a_full_disk_are_one_error(dotms, line, status, prefix):
+    result = in_shell(f"{line} >/dev/full")
+    assert (result.returncode, result.stderr) == (status, f"{prefix}: No space left on device\n")
+
+
+def test_a_profile_needs_no_standard_output(dotms):
+    result = in_shell("benchmark --modelFile=digits.ms --inputShapes=1,8,8,1 --timeProfiling >&-")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_max_memory_bounds_loading_in_every_command_that_has_it(dotms):
+    save_with_external_weights("w.bin")
+    lines = {
+        "batch": ["external.ms . -o out"],
+        "bench": ["external.ms"],
+        "diff": ["external.ms digits.ms", "xor_v0.ms external.ms"],
+        "run": ["external.ms --random"],
+    }
+    for name in cli.list_commands(None):
+        if any("--max-memory" in option.opts for option in cli.get_command(None, name).params):
+            for line in lines[name]:
+                assert dotms.error(name, *line.split(), "--max-memory", "2K").startswith("Error: tensor 'w': ")
+
+
+@pytest.mark.parametrize(("location", "folder"), [("w.bin", "größen"), ("w.bin", "dumps"), ("wäge.bin", "dumps")])
+def test_file_names_from_models_and_settings_are_utf8_in_any_locale(dotms, location, folder):
+    save_with_external_weights(location)
+    Path("dump.json").write_text(json.dumps({"common_dump_settings": {"dump_mode": 0, "path": folder}}))
+    result = in_shell("benchmark --modelFile=external.ms", MINDSPORE_DUMP_CONFIG="dump.json", **ASCII_LOCALE)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert Path(folder, "default", "größe_output_0_shape_1024_Float32_NHWC.bin").exists()
+    assert in_shell(f"diff external.ms {folder}/default", **ASCII_LOCALE).returncode == 0
+    assert "would overwrite" in in_shell(f"upgrade external.ms -o {location}", **ASCII_LOCALE).stderr
 
 
 def test_names_survive_a_terminal_that_cannot_show_them(dotms):

@@ -63,7 +63,7 @@ def batch(
     if cluster:
         require_extra("cluster", module="distributed", package='"dask[distributed]"', purpose="--cluster")
         engine = dataclasses.replace(engine, threads=engine.threads or 1)  # A worker already runs a task per core.
-    model = dotms.load(model_path)
+    model = engine.load(model_path)
     folders = Folders(folder, out, fingerprint(model, preparation, engine.backend))
     job = Job(engine.interpreter(model), InputReader(model, preparation, engine.max_memory))
     tally = _Tally()

@@ -39,7 +39,9 @@ def benchmark(arguments: tuple[str, ...]) -> None:
     """
     try:
         failure = _run(parse_flags(arguments))
-    except (dotms.Error, MemoryError) as error:
+    except BrokenPipeError:
+        sys.exit(_FAILURE)  # The reader has had enough, so no message.
+    except (dotms.Error, OSError, MemoryError) as error:
         failure = explain(error)
     if failure:
         tell(f"Run Benchmark Failed: {failure}")

@@ -49,7 +49,7 @@ def diff(
 
     The exit status is 1 if a layer departs, or if nothing could be compared.
     """
-    model = dotms.load(model_path)
+    model = engine.load(model_path)
     interpreter = engine.interpreter(model)
     if preparation.shapes and not inputs:
         inputs = dataclasses.replace(inputs, random=True)

@@ -48,7 +48,7 @@ def run(
 
     With no input, list what the model expects.
     """
-    model = dotms.load(model_path, max_memory=engine.max_memory)
+    model = engine.load(model_path)
     if model.inputs and not inputs:
         _list_inputs(model, as_json)
         raise click.UsageError("give each input with -i [NAME=]FILE, or use --random")

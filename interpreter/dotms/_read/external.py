@@ -37,11 +37,16 @@ def read_external(entries: Sequence[Record], folder: Path | None, budget: Budget
         ) from None
 
 
+def file_name(text: str) -> str:
+    """A name from a model or a settings file, such that it is UTF-8 on disk whatever the locale."""
+    return os.fsdecode(text.encode())
+
+
 def _confined(location: str, folder: Path) -> Path:
     spelling = PureWindowsPath(location)  # It knows both separators, so every system refuses the same names.
     if spelling.anchor or ".." in spelling.parts:
         raise InvalidModelError(f"its weight file {location!r} must be a relative path inside the model's folder")
-    path = Path(os.path.realpath(folder / location, strict=True))
+    path = Path(os.path.realpath(folder / file_name(location), strict=True))
     if not path.is_relative_to(os.path.realpath(folder)):
         raise InvalidModelError(f"its weight file {location!r} is a link that leaves the model's folder")
     if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would block.

@@ -20,7 +20,7 @@ from dotms._prepare.control.dataflow import is_dataflow
 from dotms._prepare.control.functions import make_functions
 from dotms._prepare.control.order import sort_nodes
 from dotms._read.budget import Budget
-from dotms._read.external import read_external
+from dotms._read.external import file_name, read_external
 from dotms._read.file import File, ModelSource, read_file
 from dotms._read.populate import populate
 from dotms._write.annotate import annotated_record, changed
@@ -103,7 +103,7 @@ def _is_external(tensor: Record) -> bool:
 
 def _weight_files(file: File, folder: Path | None) -> tuple[Path, ...]:
     names = {tensor.external_data[0].location or "" for tensor in file.root.all_tensors if _is_external(tensor)}
-    return tuple(folder / name for name in sorted(names)) if folder else ()
+    return tuple(folder / file_name(name) for name in sorted(names)) if folder else ()
 
 
 def _with_weights_inside(root: Record, folder: Path | None, max_memory: int) -> Record:

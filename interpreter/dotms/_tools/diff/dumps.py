@@ -11,6 +11,7 @@ from dotms._errors import InputError, LimitError
 from dotms._ir.dtypes import Array
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
+from dotms._read.external import file_name
 from dotms._tools.diff.recording import RecordedNode, Recording, Rounding, Sample
 
 _FILE = re.compile(
@@ -78,4 +79,4 @@ class Dumps:
 
 
 def _file_stem(node: str) -> str:
-    return node.replace("/", ".")
+    return file_name(node.replace("/", "."))

@@ -14,6 +14,7 @@ from dotms._interpreter import Interpreter
 from dotms._ir.dtypes import STRING, Array
 from dotms._ir.tensor import FORMATS, Tensor
 from dotms._ir.values import Value
+from dotms._read.external import file_name
 from dotms._runtime.state import RunState
 from dotms._tools.atomic import write_whole
 from dotms._tools.official.inputs import FilePath, blaming
@@ -47,7 +48,7 @@ def read_dump_settings(config: FilePath) -> DumpSettings:
                 "kernels": list(nodes),
             } if folder and (folder + net).isprintable():
                 chosen = frozenset(map(str, nodes)) if mode else None
-                return DumpSettings(Path(f"{folder}/{net}"), _SIDES[int(sides)], chosen)
+                return DumpSettings(Path(file_name(f"{folder}/{net}")), _SIDES[int(sides)], chosen)
         raise InputError(
             '"common_dump_settings" needs "dump_mode" (0 or 1) and "path", '
             'and may have "net_name", "input_output" (0, 1 or 2) and "kernels" (a list)'
@@ -63,7 +64,7 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
         nodes = [node for node in nodes if node.name in settings.nodes]
     stems: dict[Tensor, list[str]] = defaultdict(list)
     for node in nodes:
-        name = re.sub(r"[/\\\x00-\x1f]", ".", node.name)
+        name = file_name(re.sub(r"[/\\\x00-\x1f]", ".", node.name))
         for side in settings.sides:
             for index, tensor in enumerate(node.inputs if side == "input" else node.outputs):
                 stems[tensor].append(f"{name}_{side}_{index}")
@@ -71,7 +72,7 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
     def write(tensor: Tensor, value: Value | None) -> None:
         if isinstance(value, np.ndarray) and value.dtype != STRING:
             for stem in stems[tensor]:
-                _write_whole(settings.folder / _file_name(stem, value, tensor.layout), value)
+                _write_whole(settings.folder / _dump_name(stem, value, tensor.layout), value)
 
     with blaming(settings.folder) as folder:
         folder.mkdir(parents=True, exist_ok=True)
@@ -82,7 +83,7 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
     interpreter._watching(computed).run(arrays, state)
 
 
-def _file_name(stem: str, value: Array, layout: int) -> str:
+def _dump_name(stem: str, value: Array, layout: int) -> str:
     label = [FORMATS[layout].name] if layout in FORMATS and layout >= 0 else []
     return "_".join([stem, "shape", *map(str, value.shape), _TYPE_NAMES.get(value.dtype.name, ""), *label]) + ".bin"
 
