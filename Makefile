@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # An editable install follows changes to Python files by itself, but not to these.
-BUILD_INPUTS := pyproject.toml setup.py $(shell find interpreter -name '*.[ch]' -o -name '*.def')
+BUILD_INPUTS := pyproject.toml setup.py interpreter/dotms/__init__.py $(shell find interpreter -name '*.[ch]' -o -name '*.def')
 
 .PHONY: demo test lint samples schema
 

@@ -36,7 +36,7 @@ class _Commands(click.Group):
             ctx.exit(_INTERRUPTED)
 
     def _invoke_with_plain_messages(self, ctx: click.Context) -> Any:
-        import dotms  # Only now, so that --version does not wait for NumPy.
+        import dotms  # Only now, so that Ctrl-C while NumPy loads gives no traceback.
 
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -52,8 +52,23 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     tell(f"Warning: {' '.join(str(message).split())}")
 
 
+def _show_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        import dotms
+
+        click.echo(f"dotms {dotms.__version__}")
+        ctx.exit()
+
+
 @click.group("dotms", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="dotms", message="dotms %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and exit.",
+)
 def cli() -> None:
     """Run and explain MindSpore Lite .ms models."""
 

@@ -10,6 +10,8 @@ from dotms._model import Model, load
 from dotms._runtime.outputs import Outputs
 from dotms._shapes import NodeShapes, Shapes, TensorInfo
 
+__version__ = "0.1.0"  # A literal, so that the build can read it without importing NumPy.
+
 # The tools are imported on first use, so that a program that only runs models does not wait for them.
 if TYPE_CHECKING:
     from dotms._tools.bench import Timings, bench

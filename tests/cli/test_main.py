@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dotms import __version__
 from dotms._ir.record import Record
 from dotms_cli.main import cli
 from support import Builder
@@ -33,7 +34,7 @@ def save_with_external_weights(location):
 
 
 def test_version_and_help(dotms):
-    assert dotms("--version").stdout == f"dotms {version('dotms')}\n"
+    assert dotms("--version").stdout == f"dotms {__version__}\n" == f"dotms {version('dotms')}\n"
     assert {"batch", "run", "shapes"} <= set(dotms("--help").stdout.split())
 
 

@@ -9,7 +9,6 @@ import os
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 import dotms
@@ -19,7 +18,7 @@ from dotms_cli._files import UNFINISHED, write_atomically
 
 def fingerprint(model: dotms.Model, *settings: object) -> bytes:
     """Of the loaded model rather than its file, because weights may lie in other files."""
-    digest = hashlib.sha256(repr((version("dotms"), settings)).encode())
+    digest = hashlib.sha256(repr((dotms.__version__, settings)).encode())
     digest.update(pickle.dumps(model))
     return digest.digest()
 
