@@ -13,28 +13,34 @@ from dotms._ir.tensor import Layout, Tensor
 
 @dataclass(frozen=True, slots=True)
 class TensorInfo:
-    """A dimension is a number, an expression such as `"2*length"`, or None if unknown.
-
-    For a list, `dtype` and `shape` are its elements'. A `shape` of None is an unknown rank.
-    """
+    """The name and type of a tensor. For a list, `dtype` and `shape` are its elements'."""
 
     name: str
     dtype: DType | None
+    """None if unknown."""
     shape: tuple[int | str | None, ...] | None
+    """A dimension is a number, an expression such as `"2*length"`, or None if unknown. None for an unknown rank."""
     quantization: Quantization | None = None
+    """Set if its integers stand for real numbers."""
     layout: Literal["NHWC", "NCHW"] | None = None
     """The file's label on a rank-4 tensor. It is only a label, and some converters set it carelessly."""
     kind: Literal["tensor", "list", "closure"] = "tensor"
+    """A closure is a subgraph with its arguments, as loops and branches pass around."""
     length: int | str | None = None
+    """Of a list, if known."""
 
 
 @dataclass(frozen=True, slots=True)
 class NodeShapes:
+    """One node, with the inferred types of its inputs and outputs."""
+
     name: str
     op: str
+    """The operator's name in the current schema."""
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     subgraph: int = 0
+    """The index of the subgraph that holds it. Running starts in 0."""
 
 
 @dataclass(frozen=True, slots=True)

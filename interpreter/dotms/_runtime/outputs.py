@@ -16,6 +16,9 @@ class Outputs(Sequence[Array]):
 
     __slots__ = ("_arrays", "names")
 
+    names: tuple[str, ...]
+    """In the same order as the arrays."""
+
     def __init__(self, names: tuple[str, ...], arrays: list[Array]) -> None:
         self.names = names
         self._arrays = arrays
@@ -41,6 +44,7 @@ class Outputs(Sequence[Array]):
         return item in self.names if isinstance(item, str) else any(item is array for array in self._arrays)
 
     def items(self) -> Iterator[tuple[str, Array]]:
+        """Each name with its array, in order."""
         return zip(self.names, self._arrays, strict=True)
 
     def __repr__(self) -> str:

@@ -42,6 +42,7 @@ class Inspection:
 
     schema: Literal["current", "v0"]
     producer: str | None
+    """The version text that the converter wrote."""
     framework: str | None
     """What the model was converted from."""
     inputs: tuple[TensorInfo, ...]
@@ -61,6 +62,7 @@ class Inspection:
 
     @property
     def can_run(self) -> bool:
+        """Whether there is no `problem`."""
         return self.problem is None
 
 

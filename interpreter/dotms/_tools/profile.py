@@ -20,7 +20,9 @@ class ProfileRow:
     op: str
     nodes: tuple[str, ...]
     kernels: tuple[str, ...]
+    """The name "NumPy" marks work outside the C core."""
     calls: int
+    """More than 1 in a loop, or for several nodes."""
     seconds: float
     share: float
     """Of the time of all kernels, from 0 to 1."""
@@ -30,6 +32,8 @@ class ProfileRow:
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """Where a run's time goes, from `dotms.bench` with `profile=True`."""
+
     nodes: tuple[ProfileRow, ...]
     """In running order. Nodes that run as one kernel share a row, and those that need no kernel have none."""
     operators: tuple[ProfileRow, ...]

@@ -78,13 +78,15 @@ class _Parallel(_Settings):
 
 @dataclass
 class Context(_Settings):
-    """How to run a model. A `cpu.thread_num` of 0 means all usable cores."""
+    """How to run a model. All settings are checked and kept, but only `cpu.thread_num` has an effect."""
 
     _choices: ClassVar = {"target": ("cpu", "gpu", "ascend")}
     _list_elements: ClassVar = str
 
     target: list[str] = field(default_factory=lambda: ["cpu"])
+    """Any but "cpu" gives a warning, and runs on the CPU too."""
     cpu: _Cpu = field(default_factory=_Cpu)
+    """Its `thread_num` is the number of threads; 0 means all usable cores."""
     gpu: _Gpu = field(default_factory=_Gpu)
     ascend: _Ascend = field(default_factory=_Ascend)
     parallel: _Parallel = field(default_factory=_Parallel)

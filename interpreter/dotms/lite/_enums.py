@@ -4,11 +4,15 @@ from enum import Enum
 
 
 class ModelType(Enum):
+    """The kind of a model file. dotms goes by the file's bytes instead."""
+
     MINDIR = 0
     MINDIR_LITE = 4
 
 
 class DataType(Enum):
+    """The type of a tensor's elements."""
+
     UNKNOWN = 0
     BOOL = 30
     INT8 = 32

@@ -39,12 +39,12 @@ class _Predictor:
         return f"model_path: {self.model_path_}."
 
     def get_inputs(self) -> list[Tensor]:
-        """New tensors on each call, so that each caller can fill its own."""
+        """A tensor for each input. They are new on each call, so that each caller can fill its own."""
         declared = self._interpreter.model._graph.inputs if self._interpreter else ()
         return [tensor_like(tensor, tensor.dtype, shape) for tensor, shape in zip(declared, self._shapes, strict=True)]
 
     def predict(self, inputs: Sequence[Tensor | Array], outputs: Sequence[Tensor] | None = None) -> list[Tensor]:
-        """The results come in new tensors, or are copied into `outputs`."""
+        """Run the model. The results come in new tensors, or are copied into `outputs`."""
         check_list("inputs", inputs, Tensor, np.ndarray)
         interpreter = self._built()
         for tensor in inputs:
@@ -80,13 +80,16 @@ class _Predictor:
 
 
 class ModelParallelRunner(_Predictor):
-    """Each calling thread is a worker, and shapes follow the tensors."""
+    """A model for serving. Each calling thread is a worker, and shapes follow the tensors."""
 
     def build_from_file(self, model_path: _Path, context: Context | None = None) -> None:
+        """Load a .ms file."""
         self._build(model_path, context)
 
 
 class Model(_Predictor):
+    """A model to build from a file, and then run with `predict`. Threads may share it."""
+
     def build_from_file(
         self,
         model_path: _Path,
@@ -98,7 +101,7 @@ class Model(_Predictor):
         dec_mode: str = "AES-GCM",
         dec_num_parallel: int = 0,
     ) -> None:
-        """The file's bytes tell its type, whatever `model_type` says."""
+        """Load a .ms file, whatever `model_type` says. A configuration has no effect, and `dec_key` is refused."""
         check_type("model_type", model_type, ModelType)
         check_type("config_path", config_path, str, os.PathLike)
         if dec_key:
@@ -110,7 +113,7 @@ class Model(_Predictor):
         self._build(model_path, context)
 
     def get_outputs(self) -> tuple[TensorMeta, ...]:
-        """As inferred for the present input shapes."""
+        """The outputs' types, as inferred for the present input shapes."""
         return self._infer_outputs(self._shapes)
 
     def resize(self, inputs: Sequence[Tensor], dims: Sequence[Sequence[int]]) -> None:
@@ -135,6 +138,7 @@ class Model(_Predictor):
         return ""
 
     def update_weights(self, weights: Sequence[Sequence[Tensor]]) -> None:
+        """Not supported: it always raises an error."""
         raise LiteUnsupportedError("dotms does not change a model's weights")
 
     def _infer_outputs(self, shapes: list[tuple[int, ...]]) -> tuple[TensorMeta, ...]:

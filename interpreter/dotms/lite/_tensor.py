@@ -46,10 +46,12 @@ class TensorMeta:
 
     @property
     def element_num(self) -> int:
+        """The number of elements."""
         return 0 if is_dynamic(self.shape) else math.prod(self.shape)
 
     @property
     def data_size(self) -> int:
+        """In bytes."""
         return self.element_num * _NUMPY_TYPES[self.dtype].itemsize if self.dtype in _NUMPY_TYPES else 0
 
     def __str__(self) -> str:
@@ -84,10 +86,11 @@ class Tensor(TensorMeta):
 
     @property
     def device(self) -> str:
+        """Always that of the host, in the official spelling."""
         return "None:-1"
 
     def set_data_from_numpy(self, numpy_obj: Array) -> None:
-        """The array needs the tensor's dtype and number of elements, so a flat one serves."""
+        """Take this array as the data. It needs the tensor's dtype and number of elements, so a flat one serves."""
         check_type("numpy_obj", numpy_obj, np.ndarray)
         array, dtype = numpy_obj, self._numpy_type()
         if array.dtype == INT64 and dtype == INT32:  # The converter narrows a model's int64 inputs.
@@ -106,7 +109,7 @@ class Tensor(TensorMeta):
         raise LiteInputError(f"tensor {self.name!r} expects {_type_text(self)}, but got {got}{advice}")
 
     def get_data_to_numpy(self) -> Array:
-        """Zeros, if the tensor has no data of its present dtype and size."""
+        """The data, not a copy. Zeros, if the tensor has no data of its present dtype and size."""
         if self._data is None or not self._has_data():
             if is_dynamic(self.shape):
                 raise LiteInputError(f"tensor {self.name!r} is {_type_text(self)}; call Model.resize first")

@@ -12,8 +12,11 @@ class LayerDiff:
     op: str
     tensor: str
     is_output: bool
+    """Whether the tensor is an output of the model."""
     status: Literal["agrees", "departs", "unmatched"]
+    """An unmatched layer was not compared."""
     note: str = ""
+    """Why it is unmatched, or what else to know about the comparison."""
     reference: str | None = None
     """The name of the reference's tensor that it was compared with."""
     reference_nodes: tuple[str, ...] = ()
@@ -32,6 +35,8 @@ class LayerDiff:
 
 @dataclass(frozen=True, slots=True)
 class Diff:
+    """The result of `dotms.diff`."""
+
     layers: tuple[LayerDiff, ...]
     """In running order."""
     notes: tuple[str, ...]
@@ -39,10 +44,12 @@ class Diff:
 
     @property
     def first_departure(self) -> LayerDiff | None:
+        """The first layer whose error is above its tolerance, if any."""
         return next((layer for layer in self.layers if layer.status == "departs"), None)
 
     @property
     def matched(self) -> int:
+        """How many of the layers were compared."""
         return sum(layer.status != "unmatched" for layer in self.layers)
 
     @property

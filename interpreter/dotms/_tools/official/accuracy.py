@@ -16,7 +16,10 @@ _NEARLY_ZERO = 1.1920929e-7
 
 @dataclass(frozen=True, slots=True, eq=False)
 class OutputAccuracy:
-    """`bias` is in percent. It and `cosine` are None for strings, and where the values could not be compared."""
+    """How one output compares with its expected values.
+
+    `bias` is in percent. It and `cosine` are None for strings, and where the values could not be compared.
+    """
 
     name: str
     values: Array
@@ -27,7 +30,10 @@ class OutputAccuracy:
 
 @dataclass(frozen=True, slots=True)
 class Accuracy:
-    """`bias` and `cosine` are means over the outputs, or None if one of them failed. `failure` is None on a pass."""
+    """How a model's outputs compare with those in a .out file.
+
+    `bias` and `cosine` are means over the outputs, or None if one of them failed. `failure` is None on a pass.
+    """
 
     outputs: tuple[OutputAccuracy, ...]
     bias: float | None

@@ -22,7 +22,7 @@ from dotms._tools.profile import Profiler
 
 @dataclass(frozen=True, slots=True)
 class NodeTotal:
-    """Over all timed runs. Nodes that run as one kernel go by the name of the first."""
+    """A node's time over all timed runs. Nodes that run as one kernel go by the name of the first."""
 
     name: str
     op: str
@@ -32,12 +32,14 @@ class NodeTotal:
 
 @dataclass(frozen=True, slots=True)
 class BenchmarkResult:
-    """Times are in seconds. `prepare_time` covers loading and a first run, in which weights are packed."""
+    """The result of `dotms.benchmark`. Times are in seconds."""
 
     prepare_time: float
+    """Loading and a first run, in which weights are packed."""
     run_times: tuple[float, ...] = ()
     profile: tuple[NodeTotal, ...] = ()
     accuracy: Accuracy | None = None
+    """Set if there was an `expected_file`."""
 
 
 def benchmark(
