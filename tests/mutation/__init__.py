@@ -1,4 +1,4 @@
-"""A seeded, structure-aware mutation harness. docs/limits.md says how to run it."""
+"""A seeded, structure-aware mutation harness. CONTRIBUTING.md says how to run it."""
 
 from pathlib import Path
 

@@ -150,7 +150,7 @@ class Comparison:
         for suspect in suspects:
             self._mended[suspect] = self._kept[suspect]
             if suspect not in self._doubted:
-                self._unmatch(suspect, "it differs from its namesake, in a way that later layers make up for")
+                self._unmatch(suspect, "it differs from the reference's, in a way that later layers make up for")
 
     def _report(self, tensor: Tensor, pair: _Pair, history: _History) -> None:
         ours, verdict = self._trace.samples[tensor], pair.verdict
