@@ -44,6 +44,7 @@ class Inspection:
 
     schema: Literal["current", "v0"]
     producer: str | None
+    """The version text that the converter wrote."""
     framework: str | None
     """What the model was converted from."""
     inputs: tuple[TensorInfo, ...]
@@ -63,6 +64,7 @@ class Inspection:
 
     @property
     def can_run(self) -> bool:
+        """Whether there is no `problem`."""
         return self.problem is None
 
 
