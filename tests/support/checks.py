@@ -9,6 +9,16 @@ from support.builder import Builder, as_array
 
 BACKENDS = ("numpy", "native")
 
+# What `unknown=` lets inference miss: with constant arguments, with the usual inputs, and with open sizes.
+_MAY_MISS = {
+    None: (None, None, None),
+    "open sizes": (None, None, "sizes"),  # No expression in the input's sizes gives them.
+    "open rank": (None, None, "rank"),
+    "fed sizes": (None, "sizes", "rank"),  # An input holds them, so its length may be the rank.
+    "fed rank": (None, "rank", "rank"),
+    "found sizes": ("sizes", "sizes", "sizes"),  # Only running the operator finds them.
+}
+
 
 @dataclass
 class Fed:
@@ -27,12 +37,13 @@ def assert_same(got, want, rtol=1e-5, atol=1e-6):
         np.testing.assert_array_equal(got, want)
 
 
-def run_op(primitive, *arguments, outputs=1, layout="current", **attributes):
+def run_op(primitive, *arguments, outputs=1, layout="current", unknown=None, **attributes):
     """The result (or list of results) of a one-node model, from the NumPy backend.
 
     The first argument and those wrapped in `Fed` are model inputs, and the rest constants. On the way it checks
     that the result is the same on the native backend and with every argument an input; that inference predicts its
-    dtype and shape; and that with dynamic inputs, the named dimensions evaluate to that shape.
+    dtype and shape; and that with dynamic inputs, the named dimensions evaluate to that shape. Inference may leave
+    nothing unknown, unless `unknown` declares it (see `_MAY_MISS`) or the constants were made inputs.
     """
     arrays = [as_array(given.value if isinstance(given, Fed) else given) for given in arguments]
     usual = [position == 0 or isinstance(given, Fed) for position, given in enumerate(arguments)]
@@ -50,9 +61,17 @@ def run_op(primitive, *arguments, outputs=1, layout="current", **attributes):
     model, feeds = build(usual)
     before = [x.copy() for x in feeds]
     expected = list(dotms.Interpreter(model, backend="numpy").run(feeds))
-    for fed, dynamic in ((usual, False), (usual, True), ([True] * len(arrays), False)):
+    if_constant, if_usual, if_open = _MAY_MISS[unknown]
+    if if_usual and not if_constant:
+        model, _ = build([False] * len(arrays))
+        _check_inference(model, [], dotms.Interpreter(model, backend="numpy").run([]), None)
+    for fed, dynamic, may_miss in (
+        (usual, False, if_usual),
+        (usual, True, if_open),
+        ([True] * len(arrays), False, "rank"),
+    ):
         model, given = build(fed, dynamic)
-        _check_inference(model, given, expected)
+        _check_inference(model, given, expected, may_miss)
         for backend in BACKENDS:
             for got, want in zip(dotms.Interpreter(model, backend=backend).run(given), expected, strict=True):
                 assert_same(got, want, rtol=1e-4, atol=1e-5)
@@ -61,15 +80,16 @@ def run_op(primitive, *arguments, outputs=1, layout="current", **attributes):
     return expected[0] if len(expected) == 1 else expected
 
 
-def _check_inference(model, feeds, results):
+def _check_inference(model, feeds, results, may_miss):
     shapes = model.infer_shapes()
     names = {"min": min, "max": max, "broadcast": lambda a, b: b if a == 1 else a}
     for info, x in zip(shapes.inputs, feeds, strict=True):
-        for dim, size in zip(info.shape, x.shape, strict=True):
-            if isinstance(dim, str) and names.setdefault(dim, size) != size:
-                return  # The display assumes that dimensions which broadcast together are equal; here one is 1.
+        names |= {dim: size for dim, size in zip(info.shape, x.shape, strict=True) if isinstance(dim, str)}
     for info, result in zip(shapes.outputs, results, strict=True):
-        if info.shape is not None:
-            assert (info.dtype, len(info.shape)) == (result.dtype, result.ndim)
-            for dim, size in zip(info.shape, result.shape, strict=True):
-                assert dim is None or eval(str(dim), names) == size, f"inferred {info.shape}, got {result.shape}"
+        message = f"inferred {info.dtype} {info.shape}, got {result.dtype} {result.shape}"
+        if info.shape is None:
+            assert may_miss == "rank", message
+            continue
+        assert (info.dtype, len(info.shape)) == (result.dtype, result.ndim), message
+        for dim, size in zip(info.shape, result.shape, strict=True):
+            assert may_miss if dim is None else eval(str(dim), names) == size, message

@@ -10,7 +10,7 @@ from support import Builder, assert_same, run_op
 def test_fill_repeats_any_value(value, shape):
     want = np.full(shape, np.ravel(value)[0])
     assert_same(run_op("Fill", value, np.int32(shape)), want)
-    assert_same(run_op("FillV2", np.int64(shape), value), want)
+    assert_same(run_op("FillV2", np.int64(shape), value, unknown="fed sizes"), want)
 
 
 @pytest.mark.parametrize("layout", ["1.0", "1.1"])
@@ -32,13 +32,13 @@ def test_v0_fill_takes_its_shape_from_the_field_unless_there_is_an_input(layout)
     ],
 )
 def test_constant_of_shape_converts_its_value(layout, code, value, want):
-    got = run_op("ConstantOfShape", [2, 1], data_type=code, value=[value], layout=layout)
+    got = run_op("ConstantOfShape", [2, 1], data_type=code, value=[value], layout=layout, unknown="fed sizes")
     assert_same(got, np.full((2, 1), want))
 
 
 @pytest.mark.parametrize(("bits", "value"), [(0x3FC00000, 1.5), (0, 0.0)])
 def test_release_1_0_kept_the_constant_in_the_first_slot(bits, value):
-    assert_same(run_op("ConstantOfShape", [2], data_type=bits, layout="1.0"), [value, value])
+    assert_same(run_op("ConstantOfShape", [2], data_type=bits, layout="1.0", unknown="fed sizes"), [value, value])
 
 
 @pytest.mark.parametrize("layout", ["current", "1.0"])

@@ -8,6 +8,7 @@ from support import assert_same, run_op
 
 M = [[1, 2, 3], [4, 5, 6]]
 V0 = {"layout": "1.1"}
+FED = {"unknown": "fed sizes"}
 
 
 @pytest.mark.parametrize(
@@ -29,17 +30,17 @@ V0 = {"layout": "1.1"}
         ("EmbeddingLookupFusion", [M, [[7, 8, 9]], [2, 0]], {}, [[7, 8, 9], [1, 2, 3]]),
         ("EmbeddingLookupFusion", [[[3.0, 4], [0, 0.5]], [0, 1]], {"max_norm": 1.0}, [[0.6, 0.8], [0, 0.5]]),
         ("EmbeddingLookup", [M, [1]], V0, [[4, 5, 6]]),
-        ("ScatterNd", [[[1, 0], [0, 1], [1, 0]], [7, 8, 9], [2, 2]], {}, [[0, 8], [9, 0]]),
-        ("ScatterND", [[3], [[1]], [2.0]], V0, [0.0, 2, 0]),
+        ("ScatterNd", [[[1, 0], [0, 1], [1, 0]], [7, 8, 9], [2, 2]], {"unknown": "open rank"}, [[0, 8], [9, 0]]),
+        ("ScatterND", [[3], [[1]], [2.0]], V0 | FED, [0.0, 2, 0]),
         ("ScatterNdUpdate", [M, [[-1]], [[7, 8, 9]]], {}, [[1, 2, 3], [7, 8, 9]]),
         ("TensorScatterAdd", [M, [[0, 1], [0, 1]], [10, 20]], {}, [[1, 32, 3], [4, 5, 6]]),
         ("TensorScatterAdd", [np.float16([2048]), [[0], [0]], np.float16([1, 1])], {}, np.float16([2050])),
         ("ScatterElements", [M, [[2], [-3]], [[8], [9]]], {"axis": 1}, [[1, 2, 8], [9, 5, 6]]),
         ("Where", [[[True], [False]], M, 0], {}, [[1, 2, 3], [0, 0, 0]]),
         ("Where", [[True, False], ["a", "b"], ["c", "d"]], V0, ["a", "d"]),
-        ("Where", [[[0.0, 2], [3, 4]]], {}, [[0, 1], [1, 0], [1, 1]]),
-        ("NonZero", [[[0, 2], [3, 4]]], {}, [[0, 1, 1], [1, 0, 1]]),
-        ("NonZero", [True], {}, np.zeros((0, 1), np.int32)),
+        ("Where", [[[0.0, 2], [3, 4]]], FED, [[0, 1], [1, 0], [1, 1]]),
+        ("NonZero", [[[0, 2], [3, 4]]], FED, [[0, 1, 1], [1, 0, 1]]),
+        ("NonZero", [True], FED, np.zeros((0, 1), np.int32)),
         ("Triu", [M], {}, [[1, 2, 3], [0, 5, 6]]),
         ("Triu", [[M], 2], {}, [[[0, 0, 3], [0, 0, 0]]]),
         ("Tril", [M, -1], {}, [[0, 0, 0], [4, 0, 0]]),
@@ -55,7 +56,7 @@ def test_worked_examples(primitive, arguments, attributes, want):
 
 @pytest.mark.parametrize("layout", ["current", "1.0"])
 def test_unique_keeps_the_order_of_first_appearance(layout):
-    values, positions = run_op("Unique", [5.0, 1, 5, 3, 1], outputs=2, layout=layout)
+    values, positions = run_op("Unique", [5.0, 1, 5, 3, 1], outputs=2, layout=layout, unknown="found sizes")
     assert_same(values, [5.0, 1, 3])
     assert_same(positions, [0, 1, 0, 2, 1])
 

@@ -18,7 +18,7 @@ def test_shape(shape, layout):
     ("primitive", "x", "others", "attributes", "shape"),
     [
         ("Reshape", X, [[4, -1]], {}, (4, 6)),
-        ("Reshape", X, [np.int64([0, 0, 2, 2])], {}, (2, 3, 2, 2)),
+        ("Reshape", X, [np.int64([0, 0, 2, 2])], {"unknown": "open sizes"}, (2, 3, 2, 2)),
         ("Reshape", X, [[0.0, -1.0]], {}, (2, 12)),
         ("Reshape", np.zeros((2, 0), np.int8), [[0, 5]], {}, (0, 5)),
         ("Reshape", np.zeros((2, 0), np.int8), [[-1, 5]], {}, (0, 5)),
@@ -36,7 +36,7 @@ def test_shape(shape, layout):
         ("Unsqueeze", X, [], {"axis": [-1, 0]}, (1, 2, 3, 4, 1)),
         ("Unsqueeze", X, [], {}, (2, 3, 4)),
         ("Unsqueeze", X, [], {"layout": "1.1", "axis": [1]}, (2, 1, 3, 4)),
-        ("Squeeze", UNITS, [], {}, (2, 12)),
+        ("Squeeze", UNITS, [], {"unknown": "open rank"}, (2, 12)),
         ("Squeeze", UNITS, [], {"axis": [2, 0]}, (2, 12)),
         ("Squeeze", UNITS, [[-2]], {"axis": [0]}, (1, 2, 12)),
         ("Squeeze", UNITS, [], {"layout": "1.0", "axis": [0]}, (2, 1, 12)),

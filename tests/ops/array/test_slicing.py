@@ -14,7 +14,7 @@ FAR = 2**31 - 1
 
 
 @pytest.mark.parametrize(
-    ("bounds", "masks", "want"),
+    ("bounds", "options", "want"),
     [
         (([1, -3], [9, -1], [1, 1]), {}, X[1:, 1:3]),
         (([1], [3]), {}, X[1:3]),
@@ -25,12 +25,12 @@ FAR = 2**31 - 1
         (([1, 2, 3], [2, 3, 4], [1, 1, 1]), {"shrink_axis_mask": 7}, X[1, 2, 3]),
         (([1, -1], [FAR, -FAR - 1], [-1, 0], [2, -1]), {}, X[::-1, :, 1::2]),
         (([2], [1], [], [1]), {}, X[:0]),
-        (([-9], [-FAR], [0], [-1]), {}, X[:1]),
+        (([-9], [-FAR], [0], [-1]), {"unknown": "open sizes"}, X[:1]),
         (([0], [3], np.int64([2**62])), {}, X[:1]),
     ],
 )
-def test_strided_slice(bounds, masks, want):
-    assert_same(run_op("StridedSlice", X, *bounds, **masks), want)
+def test_strided_slice(bounds, options, want):
+    assert_same(run_op("StridedSlice", X, *bounds, **options), want)
 
 
 def test_a_symbolic_slice_has_the_length_of_a_python_slice():

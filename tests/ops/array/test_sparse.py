@@ -31,7 +31,9 @@ def test_sparse_reshape():
 
 @pytest.mark.parametrize("count", [3, 4])
 def test_fill_empty_rows(count):
-    got = run_op("SparseFillEmptyRows", [[2, 1], [0, 3], [2, 0]], [1.0, 2, 3], [4, 5], 9.0, outputs=count)
+    got = run_op(
+        "SparseFillEmptyRows", [[2, 1], [0, 3], [2, 0]], [1.0, 2, 3], [4, 5], 9.0, outputs=count, unknown="found sizes"
+    )
     want = [[[0, 3], [1, 0], [2, 1], [2, 0], [3, 0]], [2.0, 9, 1, 3, 9], [False, True, False, True], [2, 0, 3]]
     for result, expected in zip(got, want[:count], strict=True):
         assert_same(result, expected)

@@ -18,7 +18,7 @@ def test_elementwise_strings_and_empty():
 
 @pytest.mark.parametrize(("condition", "expected"), [(True, ([1, 2], 3.0)), ([[False]], ([[4.0]], [5.0, 6.0]))])
 def test_one_condition_passes_whole_values(condition, expected):
-    results = run_op("Select", condition, [1, 2], 3.0, [[4.0]], [5.0, 6.0], outputs=2)
+    results = run_op("Select", condition, [1, 2], 3.0, [[4.0]], [5.0, 6.0], outputs=2, unknown="fed rank")
     for got, want in zip(results, expected, strict=True):
         assert_same(got, want)
 

@@ -35,7 +35,7 @@ def test_suppression_matches_a_naive_loop(layout, form):
         for batch, label in np.ndindex(2, 3)
         for box in naive_suppression(np.dstack(forms["corners"])[batch], scores[batch, label], 12, 0.25, 2)
     ]
-    settings = {"center_point_box": int(form == "centres"), "layout": layout}
+    settings = {"center_point_box": int(form == "centres"), "layout": layout, "unknown": "found sizes"}
     assert_same(run_op("NonMaxSuppression", np.dstack(forms[form]), Fed(scores), 12, 0.25, 2.0, **settings), want)
 
 
@@ -52,11 +52,17 @@ def test_suppression_matches_a_naive_loop(layout, form):
     ],
 )
 def test_thresholds_are_strict_and_default_to_zero(settings, want):
-    assert_same(run_op("NonMaxSuppression", BOXES, [0.5, 0.75, 0.0], *settings), want)
+    assert_same(run_op("NonMaxSuppression", BOXES, [0.5, 0.75, 0.0], *settings, unknown="found sizes"), want)
 
 
 def test_no_boxes():
-    got = run_op("NonMaxSuppression", np.zeros((2, 0, 4), np.float32), np.zeros((2, 2**30, 0), np.float32), 5)
+    got = run_op(
+        "NonMaxSuppression",
+        np.zeros((2, 0, 4), np.float32),
+        np.zeros((2, 2**30, 0), np.float32),
+        5,
+        unknown="found sizes",
+    )
     assert_same(got, np.zeros((0, 3), np.int32))
 
 

@@ -14,13 +14,15 @@ from support import BACKENDS, Builder, assert_same, run_op
     ],
 )
 def test_uniform_real_is_tensorflows(seed, seed2, want):
-    assert_same(run_op("UniformReal", [2, 3], seed=seed, seed2=seed2), np.float32(want).reshape(2, 3))
+    assert_same(
+        run_op("UniformReal", [2, 3], seed=seed, seed2=seed2, unknown="fed sizes"), np.float32(want).reshape(2, 3)
+    )
 
 
 @pytest.mark.parametrize("primitive", ["UniformReal", "RandomStandardNormal"])
 @pytest.mark.parametrize("shape", [(), (3, 0)])
 def test_scalar_and_empty_draws(primitive, shape):
-    got = run_op(primitive, np.int64(shape), seed=-1)
+    got = run_op(primitive, np.int64(shape), seed=-1, unknown="fed sizes")
     assert (got.dtype, got.shape) == (np.float32, shape)
 
 
@@ -32,10 +34,13 @@ def test_random_normal_is_shaped_like_its_input(given, made):
 
 
 def test_standard_normal_prefers_the_second_seed():
-    got = run_op("RandomStandardNormal", [10_000], seed=1, seed2=2)
+    def draw(**seeds):
+        return run_op("RandomStandardNormal", [10_000], unknown="fed sizes", **seeds)
+
+    got = draw(seed=1, seed2=2)
     assert (got.mean(), got.std(), (abs(got) < 1).mean()) == pytest.approx((0, 1, 0.683), abs=0.04)
-    assert_same(run_op("RandomStandardNormal", [10_000], seed=2), got)
-    assert (run_op("RandomStandardNormal", [10_000], seed=1) != got).any()
+    assert_same(draw(seed=2), got)
+    assert (draw(seed=1) != got).any()
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

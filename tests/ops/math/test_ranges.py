@@ -28,18 +28,18 @@ def test_integer_ranges_match_python():
     ],
 )
 def test_range_keeps_the_dtype(bounds, want):
-    assert_same(run_op("Range", *bounds), np.array(want, bounds.dtype))
+    assert_same(run_op("Range", *bounds, unknown="fed sizes"), np.array(want, bounds.dtype))
 
 
 def test_range_takes_vectors_of_one_and_mixed_widths():
-    assert_same(run_op("Range", [1], np.int64(4), [[1]]), [1, 2, 3])
+    assert_same(run_op("Range", [1], np.int64(4), [[1]], unknown="fed sizes"), [1, 2, 3])
 
 
 @pytest.mark.parametrize("layout", ["current", "1.1", "1.0"])
 def test_range_reads_its_attributes_only_without_three_inputs(layout):
     assert_same(run_op("Range", 0.0, start=1, limit=10, delta=4, layout=layout), [1, 5, 9])
     assert_same(run_op("Range", 0.0, limit=2, layout=layout), [0, 1])
-    assert_same(run_op("Range", 5, 7, 1, limit=2, layout=layout), [5, 6])
+    assert_same(run_op("Range", 5, 7, 1, limit=2, layout=layout, unknown="fed sizes"), [5, 6])
 
 
 @pytest.mark.parametrize(("delta", "length"), [(1, "{}"), (2, "({}+1)//2")])
@@ -59,7 +59,7 @@ def test_a_range_up_to_a_size_has_a_named_length(delta, length):
     ],
 )
 def test_ragged_range(bounds, splits, elements):
-    got = run_op("RaggedRange", *bounds, outputs=2)
+    got = run_op("RaggedRange", *bounds, outputs=2, unknown="fed sizes")
     assert_same(got[0], splits)
     assert_same(got[1], elements)
 

@@ -41,7 +41,8 @@ def test_sampling_along_each_axis(method, mode, want):
     ],
 )
 def test_ways_to_give_the_size(size, want):
-    assert run_op("Resize", IMAGE, *size, new_height=7, new_width=2).shape == (2, *want, 5)
+    unknown = "open sizes" if want == (5, 2) else None  # A scale of 0.6 is no simple binary fraction.
+    assert run_op("Resize", IMAGE, *size, new_height=7, new_width=2, unknown=unknown).shape == (2, *want, 5)
 
 
 def test_other_dtypes_and_an_empty_batch():

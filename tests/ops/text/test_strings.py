@@ -43,7 +43,7 @@ def test_normalize_copes_with_long_runs(unit):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_shorter_grams_follow_their_extensions(layout):
     settings = {"ngram_size": 2, "max_skip_size": 1, "include_all_grams": True, "layout": layout}
-    got = run_op("SkipGram", [" a b  c d", "ignored"], **settings)
+    got = run_op("SkipGram", [" a b  c d", "ignored"], unknown="found sizes", **settings)
     assert_same(got, ["a b", "a c", "a", "b c", "b d", "b", "c d", "c", "d"])
 
 
@@ -54,12 +54,14 @@ def test_grams_are_the_combinations_with_short_gaps(size, skip):
         for words in itertools.combinations(range(6), size)
         if all(b - a - 1 <= skip for a, b in itertools.pairwise(words))
     ]
-    assert_same(run_op("SkipGram", ["0 1 2 3 4 5"], ngram_size=size, max_skip_size=skip), want)
+    assert_same(run_op("SkipGram", ["0 1 2 3 4 5"], ngram_size=size, max_skip_size=skip, unknown="found sizes"), want)
 
 
 @pytest.mark.parametrize("sentences", [[""], ["  "], np.array([], object), ["a " * 99]])
 def test_too_few_words_give_no_grams(sentences):
-    assert_same(run_op("SkipGram", sentences, ngram_size=100, max_skip_size=100), np.array([], object))
+    assert_same(
+        run_op("SkipGram", sentences, ngram_size=100, max_skip_size=100, unknown="found sizes"), np.array([], object)
+    )
 
 
 def test_an_explosion_of_grams_is_refused():
