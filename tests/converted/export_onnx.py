@@ -78,7 +78,7 @@ def attention(stem):
 
 
 def lstm(stem):
-    """Both directions. The converter keeps ONNX's order of gates, which is not the kernel's."""
+    """Both directions, from given states."""
     g = Graph(4, 2, 3)
     weights = normal(2, 16, 3, scale=0.5), normal(2, 16, 4, scale=0.5), normal(2, 32, scale=0.5)
     y = g.LSTM("x", *weights, "", *normal(2, 2, 2, 4), hidden_size=4, direction="bidirectional")
