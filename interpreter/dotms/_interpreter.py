@@ -33,7 +33,8 @@ class Interpreter:
     """Runs one model. Threads may share it; it can be pickled, and used after a fork.
 
     `threads` defaults to the usable cores. `backend` is "native", "numpy" (the plain reference), or "auto": native
-    if the C core was built. `max_memory` is in bytes, and `timeout` in seconds per run.
+    if the C core was built. `max_memory` is in bytes, and `timeout` in seconds per run. A model that cannot run
+    raises `UnsupportedError`.
     """
 
     def __init__(
@@ -60,10 +61,12 @@ class Interpreter:
 
     @property
     def model(self) -> Model:
+        """The model that it runs."""
         return self._model
 
     @property
     def backend(self) -> Literal["native", "numpy"]:
+        """The backend in use."""
         return self._runner.backend.name
 
     @property
@@ -76,6 +79,7 @@ class Interpreter:
 
         `outputs` names other tensors, or their nodes, to return instead; one inside a loop gives its last value.
         With `quantize`, floats are quantized for quantized inputs, and quantized outputs come back as floats.
+        Arrays that do not suit the model raise `InputError`, and passing a limit raises `LimitError`.
         """
         graph = self._runner.graph
         if quantize:

@@ -25,7 +25,8 @@ _Interface = tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]
 def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":
     """Read a model from a path or from bytes. It loads even if some of its operators cannot run.
 
-    `max_memory` bounds the bytes that its compressed and external weights may unpack to.
+    `max_memory` bounds the bytes that its compressed and external weights may unpack to. A file that cannot be read
+    raises `InvalidModelError`.
     """
     return Model(populate(read_file(source, max_memory)))
 
@@ -44,6 +45,7 @@ class Model:
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
+        """In the file's order. Open sizes have names."""
         return self._described()[0]
 
     @property
@@ -56,11 +58,7 @@ class Model:
 
         If a node fails, the error's `partial` holds the nodes before it.
         """
-        chosen = [tensor.dims for tensor in self._graph.inputs]
-        for name, shape in (shapes or {}).items():
-            position = position_of(name, self._graph.inputs)
-            chosen[position] = as_shape(name, shape)
-            check_shape(self._graph.inputs[position], chosen[position])
+        chosen = chosen_shapes(self, shapes)
         inputs, inference = infer_for_display(prepared_graph(self), chosen)
         report = self._report(inputs, inference)
         if error := inference.error:
@@ -112,6 +110,16 @@ def prepared_graph(model: Model) -> Graph:
     if model._prepared is None:
         model._prepared = prepare(model._graph)
     return model._prepared
+
+
+def chosen_shapes(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> list[tuple[int, ...]]:
+    """Those of its inputs: as given by name, or else as declared."""
+    chosen = [tensor.dims for tensor in model._graph.inputs]
+    for name, shape in (shapes or {}).items():
+        position = position_of(name, model._graph.inputs)
+        chosen[position] = as_shape(name, shape)
+        check_shape(model._graph.inputs[position], chosen[position])
+    return chosen
 
 
 def declared_fact(tensor: Tensor) -> AnyFact:

@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from dotms._ir.tracing import Trace, greater, is_traced, lesser, specialize
+from dotms._ir.tracing import Trace, greater, is_traced, lesser, memo_key, specialize
 
 SIZES = list(itertools.product(range(9), repeat=2))
 STRAIGHT = {
@@ -16,6 +16,7 @@ STRAIGHT = {
     "rounding": lambda a, b: math.ceil(a / 3) + math.floor(-b * 0.7) + abs(a - b),
     "bits": lambda a, b: (1 << a | b) ^ (a >> 1 & 3) ** 2,
     "extremes": lambda a, b: lesser(a, b) * 10 + greater(4, a),
+    "quotient": lambda a, b: sum(divmod(~a, b + 1)) + sum(divmod(9, +a + 1)),
     "library": lambda a, b: math.prod((a, 2, b)) + sum((a, b)),
     "object array": lambda a, b: (np.array([a, b], object) * 2).sum() + np.asarray(a, object)[()],
 }
@@ -32,6 +33,9 @@ BRANCHING = {
     "array": lambda a, b: int(np.array([a, 1]).sum()) + b,
     "ufunc": lambda a, b: int((np.arange(3) * a).sum()) + b,
     "numpy scalar": lambda a, b: b + int(a == np.int64(5)) + int(np.float64(4.5) < a),
+    "set": lambda a, b: b + (a in {5, 6}),
+    "dict": lambda a, b: {5: 10, 6: 20}.get(a, 0) + b,
+    "method": lambda a, b: a.bit_length() + round(a / 2) + b,
     "specialize": lambda a, b: b + specialize((a, (1,)))[0],
 }
 
@@ -56,7 +60,7 @@ def test_other_code_is_replayed_where_it_goes_the_same_way(function):
     assert {(5, 3), (5, 2)} <= results.keys() < set(SIZES)
 
 
-def test_a_traced_number_passes_for_a_plain_one():
+def test_a_traced_number_serves_as_a_plain_one():
     (size,) = Trace([5]).sizes
     assert isinstance(size, int)
     assert isinstance(size / 2, float)
@@ -75,3 +79,11 @@ def test_a_number_is_a_constant_on_other_threads_and_once_closed():
     results.append(int(size) + size)
     assert [(type(result), result) for result in results] == [(int, 6), (int, 10)]
     assert trace.replay([0]) is not None
+
+
+def test_the_key_of_a_memo_adds_no_guard():
+    trace = Trace([5, 5])
+    a, b = trace.sizes
+    assert memo_key([a * 2, 3]) == memo_key([2 * a, 3]) != memo_key([b * 2, 3])
+    trace.close()
+    assert trace.replay([1, 2]) is not None

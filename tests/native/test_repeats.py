@@ -1,7 +1,10 @@
 """A layer may be lowered by repeating an earlier one. Layers that only look alike must keep their own results."""
 
+import numpy as np
 import pytest
 
+import dotms
+from dotms._native import lower as lowering
 from support.layers import convolve, feed_int8, int8_parameters, quantized
 from support.trial import Trial
 
@@ -31,3 +34,22 @@ def test_layers_that_differ_in_their_constants_and_inputs(layer):
     inputs = [g.random(*SHAPE), g.random(*SHAPE), g.Abs(g.random(*SHAPE))]
     inputs += [g.ReverseV2(x, axis=[2]) for x in inputs[:2]]
     assert g.check(*(LAYERS[layer](g, x) for x in [*inputs, inputs[0]]), steps=1)
+
+
+def test_like_layers_are_lowered_once(monkeypatch):
+    lowered, lower = [], lowering.lower
+    monkeypatch.setattr(lowering, "lower", lambda asm, op, inputs: lowered.append(op) or lower(asm, op, inputs))
+    g = Trial()
+    y = g.random(4, 16)
+    for _ in range(6):
+        y = g.MatMulFusion(y, g.weights(16, 16))
+    g.check(y, only=["Gemm"] * 6, setups=[("baseline", 1)])
+    assert len(lowered) == 1
+
+
+def test_an_index_that_is_part_of_a_large_constant_is_read_for_each_layer():
+    g = Trial()
+    x, table = g.feed(np.arange(9, dtype=np.float32), declared=[-1]), np.arange(5000, dtype=np.int32)
+    starts = [g.SubFusion(g.Shape(x), offset) for offset in (2, 5)]
+    picked = [g.Gather(x, g.SliceFusion(table, start, [1]), 0) for start in starts]
+    assert [y.tolist() for y in dotms.Interpreter(g.build(*picked), backend="native").run(g.feeds)] == [[7], [4]]

@@ -7,6 +7,7 @@ import pytest
 
 import dotms
 from dotms._interpreter import runner_of
+from dotms._ir import tracing
 from dotms._runtime.planner import Planner
 from support.layers import convolve
 from support.trial import Trial, assert_close, poisoned_arenas
@@ -175,3 +176,9 @@ def test_threads_trace_and_replay_at_once():
     with ThreadPoolExecutor(6) as pool:
         calls = [pool.submit(compare, native, reference, inputs_of(size)) for size in range(1, POSITIONS)]
     assert [call.exception() for call in calls] == [None] * len(calls)
+
+
+def test_a_trace_that_grows_too_long_gives_way_to_planning(plans, monkeypatch):
+    monkeypatch.setattr(tracing, "_MOST_SLOTS", 20)
+    sweep(encoder, 1)
+    assert len(plans) == 61

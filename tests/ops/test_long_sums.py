@@ -8,9 +8,7 @@ import pytest
 
 import dotms
 from dotms._ops.numerics import add_rows, long_sum, running_sum
-from support import Builder
-
-BACKENDS = ("numpy",)
+from support import BACKENDS, Builder
 
 SIDE = 1024
 N = SIDE * SIDE
@@ -139,3 +137,11 @@ def test_the_terms_are_not_copied_to_float64():
     finally:
         tracemalloc.stop()
     assert peak < x.nbytes / 2
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_deep_native_product(rows):
+    g = Builder()
+    model = g.build(g.MatMulFusion(g.input("x", (rows, N)), np.ones((N, 2), np.float32)))
+    (y,) = dotms.Interpreter(model, backend="native").run([terms(rows, N)])
+    np.testing.assert_allclose(y, N * TERM, rtol=1e-4)

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+import dotms
 from support.layers import activate
 
 
@@ -43,6 +44,10 @@ NEAR_MISSES = [
     lambda g, x: g.Maximum(g.MulFusion(x, np.linspace(0.1, 0.2, 9, dtype=np.float32)), x),
     lambda g, x: g.Maximum(g.MulFusion(x, [[[0.1]]]), x),
     lambda g, x: g.Maximum(g.MulFusion(x, 2.0), x),
+    # These equal an activation except on a short interval, or because of how float32 rounds.
+    lambda g, x: g.SubFusion(g.AddFusion(g.Clip(x, 0.0, 6.0), g.Clip(x, 20.0, 30.0)), g.Clip(x, 20.0, 30.01)),
+    lambda g, x: g.AddFusion(g.Clip(x, 0.0, 1.01), g.Clip(g.SubFusion(x, 1.02), 0.0, 4.99)),
+    lambda g, x: g.Maximum(g.SubFusion(g.AddFusion(x, 12582912.0), 12582912.0), 0.0),
 ]
 
 
@@ -71,3 +76,10 @@ def test_a_part_with_another_reader_is_kept_for_it(g):
 def test_a_relu_of_minus_infinity_stays_zero(g):
     x = g.feed([-np.inf, -1.0, 2.0])
     assert g.simplified(activate(g, activate(g, x, "RELU"), "RELU")) == ["RELU"]
+
+
+def test_a_bump_far_from_zero_is_kept(g):
+    x = g.feed([-1.0, 5.0, 25.0, 40.0, 55.0, 90.0])
+    y = g.SubFusion(g.AddFusion(x, g.Clip(g.SubFusion(x, 20.0), 0.0, 10.0)), g.Clip(g.SubFusion(x, 50.0), 0.0, 10.0))
+    (got,) = dotms.Interpreter(g.build(y), backend="native").run(g.feeds)
+    assert got.tolist() == [-1, 5, 30, 50, 60, 90]

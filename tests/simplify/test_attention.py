@@ -29,6 +29,10 @@ def attend(g, adjust, axis=-1, **product):
         lambda g, s: g.AddFusion(s, g.flexible(2, 3, 5, 5)),
         lambda g, s: g.Where(CAUSAL, g.MulFusion(s, 0.5), LOWEST),
         lambda g, s: g.Where(~CAUSAL, -np.inf, s),
+        lambda g, s: g.Where(CAUSAL, s, -3.0),
+        lambda g, s: g.Where(np.tri(5, k=-1, dtype=bool), s, -1e9),  # The first row sees no key.
+        lambda g, s: g.AddFusion(g.Where(CAUSAL, g.DivFusion(s, 2.0), -1e4), g.flexible(2, 1, 1, 5)),
+        lambda g, s: g.Where(CAUSAL[:, 1:2], 0.5, g.AddFusion(g.AddFusion(s, g.normal(5)), g.normal(3, 5, 5))),
     ],
 )
 def test_scales_and_masks(g, adjust):
@@ -52,7 +56,7 @@ def test_a_mask_of_the_scores_own_shape_is_not_taken_for_a_residual(g):
         (lambda g, s: g.DivFusion(1e-3, s), {}),
         (lambda g, s: g.AddFusion(s, g.normal(5), activation_type=1), {}),
         (lambda g, s: g.MulFusion(g.AddFusion(s, g.normal(5)), 0.5), {}),
-        (lambda g, s: g.Where(CAUSAL, s, -3.0), {}),
+        (lambda g, s: g.Where(CAUSAL, s, g.normal(5)), {}),
         (lambda g, s: activate(g, s, "TANH"), {}),
     ],
 )
@@ -105,3 +109,25 @@ def test_a_projection_that_is_cut_in_another_order_keeps_its_nodes(g):
 def test_cross_attention_keeps_its_projections(g):
     nodes = g.simplified(exported_layer(g, g.flexible(2, 5, 12, axes=(0, 1)), g.flexible(2, 7, 12, axes=(0, 1))))
     assert (nodes.count("MatMul"), nodes.count("ScaledAttention")) == (3, 1)
+
+
+def test_a_condition_hides_a_key_that_is_not_finite(g):
+    keys = g.normal(2, 5, 4)
+    keys[:, 4] = np.nan
+    scores = g.Where(np.arange(5) < 4, g.MatMulFusion(g.flexible(2, 3, 4), g.feed(keys), transpose_b=True), -np.inf)
+    assert "ScaledAttention" in g.simplified(g.MatMulFusion(g.Softmax(scores, axis=[-1]), g.flexible(2, 5, 4)))
+
+
+def repeated(g, x, axis=2):
+    """Two heads become six, in turn if `axis` is 2 and interleaved if it is 1."""
+    return g.Reshape(
+        g.TileFusion(g.Unsqueeze(x, axis=[axis]), [1, *([1, 3] if axis == 2 else [3, 1]), 1, 1]), [1, 6, -1, 4]
+    )
+
+
+@pytest.mark.parametrize(("axis", "tiles"), [(2, 0), (1, 2)])
+def test_shared_heads_are_not_copied(g, axis, tiles):
+    keys, values = (repeated(g, g.flexible(1, 2, 7, 4, axes=(2,)), axis) for _ in range(2))
+    scores = g.MatMulFusion(g.flexible(1, 6, 3, 4, axes=(2,)), g.MulFusion(g.Transpose(keys, [0, 1, 3, 2]), 0.5))
+    nodes = g.simplified(g.MatMulFusion(g.Softmax(scores, axis=[-1]), values))
+    assert (nodes.count("ScaledAttention"), nodes.count("Tile")) == (1, tiles)

@@ -135,4 +135,4 @@ def calls_to_simplify(link, length):
 
 @pytest.mark.parametrize("link", [converted_layer, pointless_reshape, transposed_sum, unrecognisable_arithmetic])
 def test_the_work_is_linear_in_the_number_of_nodes(link):
-    assert calls_to_simplify(link, 60) < 4.4 * calls_to_simplify(link, 15)
+    assert calls_to_simplify(link, 100) < 4.4 * calls_to_simplify(link, 25)

@@ -11,7 +11,7 @@ import dotms
 from dotms._ir.facts import Fact
 from dotms._ops.fused import Fused, ScaledAttention, SelfAttention
 from dotms._ops.nn.linear import MatMulFusion
-from dotms._tools.arithmetic import multiply_adds
+from dotms._tools.survey import multiply_adds
 from support import BACKENDS, Builder
 from support.control import while_model
 

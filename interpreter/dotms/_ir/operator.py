@@ -4,11 +4,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Sequence
-from dataclasses import MISSING, FrozenInstanceError, dataclass, fields
+from dataclasses import MISSING, FrozenInstanceError, dataclass, fields, replace
+from enum import Enum
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import numpy as np
 
+from dotms._ir.dims import Dim
 from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact
 
@@ -41,6 +43,12 @@ class Operator:
     is_pure: ClassVar[bool] = True
     """False keeps the node from being folded, merged with its twin or dropped."""
 
+    keeps_samples_apart: ClassVar[bool] = False
+    """True if it mixes the entries of axis 0 only in ways that show in its shapes."""
+
+    takes_epilogue: ClassVar[bool] = False
+    """Whether it is a product, whose kernel can add a residual and apply an activation before it stores its sums."""
+
     # What `dataclass(frozen=True)` would generate, written once: generating it for every operator doubles import time.
 
     def __init__(self, *values: Any, **named: Any) -> None:
@@ -61,11 +69,24 @@ class Operator:
         return hash((type(self), *vars(self).values()))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
+        """With the fields that differ from their defaults."""
+        kind: type = type(self)
+        changed = ((name, value) for name, value in vars(self).items() if value != _defaults(kind)[name])
+        text = ", ".join(f"{name}={value.name if isinstance(value, Enum) else value}" for name, value in changed)
+        return f"{kind.__name__}[{text}]" if text else kind.__name__
 
     @property
     def name(self) -> str:
         return type(self).__name__
+
+    @property
+    def inner(self) -> "Operator":
+        """Itself, without any `Wrapper`."""
+        return self
+
+    def with_inner(self, op: "Operator") -> "Operator":
+        """Another operator on the same inputs, in the same wrappers."""
+        return op
 
     @property
     def arity(self) -> range:
@@ -89,6 +110,21 @@ class Operator:
         """Memory that `run` needs for these static facts, if that can far exceed its inputs and outputs."""
         return 0
 
+    def elementwise_inputs(self, count: int) -> int:
+        """If each output element follows from the matching elements of the first inputs: how many they are. Else 0.
+
+        Any further inputs hold one number each.
+        """
+        return 0
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        """Those of its convolutions and matrix products, by their definitions. Other work counts for nothing."""
+        return 0
+
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        """If the output is linear in inputs 1 and 2: the axis of input 1, from the end, that runs along its last."""
+        return None
+
     def quantized_axis(
         self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
     ) -> int:
@@ -102,6 +138,34 @@ class Operator:
 @functools.cache
 def _defaults(kind: type) -> dict[str, Any]:
     return {field.name: field.default for field in fields(kind)}
+
+
+def _forwarded(trait: str) -> Any:
+    return property(lambda self: getattr(self.op, trait))
+
+
+@parameters
+class Wrapper(Operator):
+    """Adds work around another operator, and has its name and traits."""
+
+    op: Operator
+
+    name = _forwarded("name")
+    inner = _forwarded("inner")
+    value_inputs = _forwarded("value_inputs")
+    takes_any_value = _forwarded("takes_any_value")
+    reads_elements = _forwarded("reads_elements")
+    is_pure = _forwarded("is_pure")
+    keeps_samples_apart = _forwarded("keeps_samples_apart")
+
+    def with_inner(self, op: Operator) -> Operator:
+        return replace(self, op=self.op.with_inner(op))
+
+    def elementwise_inputs(self, count: int) -> int:
+        return self.op.elementwise_inputs(count)
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return self.op.multiply_adds(inputs, outputs)
 
 
 class Rearrangement(Operator):

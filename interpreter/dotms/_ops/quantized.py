@@ -12,7 +12,7 @@ from dotms._errors import UnsupportedError
 from dotms._ir.dims import differ
 from dotms._ir.dtypes import FLOAT32, INT8, UINT8, Array, DType, dtype_name
 from dotms._ir.facts import SMALL, AnyFact, Fact
-from dotms._ir.operator import Operator, parameters
+from dotms._ir.operator import Operator, Wrapper, parameters
 from dotms._ir.quantization import Encoding
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, normalize_axis, require, require_kind
@@ -21,32 +21,23 @@ __all__ = ["Dequantize", "Encoding", "QuantDTypeCast", "Quantize", "Quantized", 
 
 
 @parameters
-class Quantized(Operator):
+class Quantized(Wrapper):
     """Dequantize the inputs, run a float operator, and quantize its outputs. None leaves a position as it is."""
 
-    op: Operator
     inputs: tuple[Encoding | None, ...]
     outputs: tuple[Encoding | None, ...]
-
-    @property
-    def name(self) -> str:
-        return self.op.name
 
     @property
     def arity(self) -> range:
         return self.op.arity
 
     @property
-    def value_inputs(self) -> tuple[int, ...]:  # type: ignore[override]
-        return self.op.value_inputs
+    def has_channels(self) -> bool:
+        """Whether an encoding is tied to an axis."""
+        return any(encoding.is_per_channel for encoding in self.inputs if encoding)
 
-    @property
-    def is_pure(self) -> bool:  # type: ignore[override]
-        return self.op.is_pure
-
-    @property
-    def takes_any_value(self) -> bool:  # type: ignore[override]
-        return self.op.takes_any_value
+    def elementwise_inputs(self, count: int) -> int:
+        return 0 if self.has_channels else self.op.elementwise_inputs(count)
 
     def infer(self, *inputs: AnyFact) -> tuple[AnyFact, ...]:
         results = _as_tuple(self.op.infer(*self._real_facts(inputs)))
@@ -106,6 +97,9 @@ class _Conversion(Operator):
     @property
     def name(self) -> str:
         return QuantDTypeCast.__name__
+
+    def elementwise_inputs(self, count: int) -> int:
+        return not any(isinstance(field, Encoding) and field.is_per_channel for field in vars(self).values())
 
 
 @parameters

@@ -30,6 +30,7 @@ _PASSES: list[list[Rule]] = [
         weights.absorb_affine,
         weights.absorb_padding,
         attention.recognise,
+        attention.share_heads,
         attention.absorb_transpose,
     ],
     [*_TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
@@ -37,10 +38,12 @@ _PASSES: list[list[Rule]] = [
 
 
 def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> tuple[Graph, list[tuple[str, str]]]:
-    """A graph for all inputs that fit these facts."""
-    subgraphs = []
+    """A graph for all inputs that fit these facts, and the reasons why rules declined some of its nodes."""
+    subgraphs, notes = [], []
     for subgraph, facts in zip(graph.subgraphs, infer_graph(graph, inputs, lenient=True).facts, strict=True):
         for rules in _PASSES if facts or not subgraph.inputs else []:  # Without facts, it is never called.
-            subgraph = Rewriter(subgraph, facts, constants).rewrite(rules)
+            subgraph = (rewriter := Rewriter(subgraph, facts, constants)).rewrite(rules)
+            notes += rewriter.notes
         subgraphs.append(subgraph)
-    return replace(graph, subgraphs=tuple(subgraphs)), []
+    names = {node.name for subgraph in subgraphs for node in subgraph.nodes}
+    return replace(graph, subgraphs=tuple(subgraphs)), [note for note in dict.fromkeys(notes) if note[0] in names]

@@ -7,13 +7,10 @@ from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
 from dotms._ops.fused import Fused
 from dotms._ops.math.activation import Activation, PReLUFusion
-from dotms._ops.math.activation_type import ActivationType
 from dotms._ops.math.arithmetic import AddFusion, FusedArithmetic
-from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
-from dotms._ops.nn.linear import FullConnection, MatMulFusion
-from dotms._simplify.rewriter import Rewriter
+from dotms._ops.nn.convolution import Conv2DFusion
+from dotms._simplify.rewriter import Declined, Rewriter
 
-_PRODUCTS = (Conv2DFusion, Conv2dTransposeFusion, FullConnection, MatMulFusion)
 _COMMON = {"RELU", "RELU6", "HARD_TANH", "LEAKY_RELU", "ELU", "SIGMOID", "TANH", "SWISH", "HSIGMOID", "HSWISH", "GELU"}
 
 
@@ -24,7 +21,7 @@ def _open_end(g: Rewriter, tensor: Tensor) -> tuple[Fused, Node] | None:
     op, node = found
     if isinstance(op, Fused):
         return None if op.activation or op.has_slopes else (op, node)
-    is_open = isinstance(op, (*_PRODUCTS, FusedArithmetic)) and op.activation_type is ActivationType.NO_ACTIVATION
+    is_open = (op.takes_epilogue or isinstance(op, FusedArithmetic)) and not vars(op)["activation_type"]
     return (Fused(op), node) if is_open else None
 
 
@@ -41,23 +38,30 @@ def residual(g: Rewriter, node: Node) -> Tensor | None:
     for result, other in ((later, earlier), (earlier, later)):
         if (found := _open_end(g, result)) and not found[0].has_residual and _takes_residual(g, found[1]):
             return g.add(replace(found[0], has_residual=True), *found[1].inputs, other, name=found[1].name)
+    if any((producer := g.producer(tensor)) and producer.op.inner.takes_epilogue for tensor in node.inputs):
+        raise Declined("not a residual: the layer before it is depthwise, has another reader or already has an ending")
     return None
 
 
 def _takes_residual(g: Rewriter, node: Node) -> bool:
     is_depthwise = isinstance(node.op, Conv2DFusion) and g.fact(node.inputs[1]).shape[3] == 1
-    return isinstance(node.op, _PRODUCTS) and not is_depthwise
+    return node.op.takes_epilogue and not is_depthwise
 
 
 def activation(g: Rewriter, node: Node) -> Tensor | None:
-    if not isinstance(node.op, Activation | PReLUFusion) or not (found := _open_end(g, node.inputs[0])):
+    if not isinstance(node.op, Activation | PReLUFusion):
+        return None
+    if not (found := _open_end(g, node.inputs[0])):
+        if (producer := g.producer(node.inputs[0])) and producer.op.inner.takes_epilogue:
+            raise Declined("not fused into the layer before it, which has another reader or an activation of its own")
         return None
     fused, layer = found
     if isinstance(node.op, Activation):
-        is_common = node.op.activation_type.name in _COMMON
-        return g.add(replace(fused, activation=node.op), *layer.inputs, name=layer.name) if is_common else None
+        if node.op.activation_type.name not in _COMMON:
+            raise Declined(f"not fused into the layer before it: no kernel ends in {node.op.activation_type.name}")
+        return g.add(replace(fused, activation=node.op), *layer.inputs, name=layer.name)
     slopes = node.inputs[1]
     is_per_channel = (g.fact(slopes).size,) == g.fact(node.outputs[0]).shape[-1:]
-    if not (is_per_channel and g.is_float(slopes) and isinstance(fused.op, _PRODUCTS)):
-        return None
+    if not (is_per_channel and g.is_float(slopes) and fused.op.takes_epilogue):
+        raise Declined("not fused: it needs one slope per channel, after a convolution or a matrix product")
     return g.add(replace(fused, has_slopes=True), *layer.inputs, slopes, name=layer.name)

@@ -1,15 +1,12 @@
 """Recognise (x - mean(x)) / sqrt(mean((x - mean(x))^2) + epsilon). Its scale and shift are absorbed later."""
 
-import numpy as np
-
-from dotms._ir.dtypes import FLOAT32
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
 from dotms._ops.math.reduction import ReduceFusion, ReduceMode
 from dotms._ops.math.unary import Sqrt, Square
 from dotms._ops.nn.normalization import LayerNormFusion
-from dotms._simplify.rewriter import Rewriter
+from dotms._simplify.rewriter import Declined, Rewriter
 
 _LONGEST_ROW = 2**20
 
@@ -21,16 +18,18 @@ def recognise(g: Rewriter, node: Node) -> Tensor | None:
         return None
     x, mean = difference[1].inputs
     if _averaged(g, mean) is not x or not (total := g.made_by(root[1].inputs[0], AddFusion)):
+        raise Declined("not a layer norm: it does not subtract the mean of the last axis, or add an epsilon")
+    if difference[0].activation_type or total[0].activation_type:
         return None
     variance, epsilon = sorted(total[1].inputs, key=lambda tensor: tensor.value is not None)
     squaring = (squares := _averaged(g, variance)) and g.producer(squares)
     if not squaring or squaring.op not in (Square(), MulFusion()) or set(squaring.inputs) != {centred}:
-        return None
+        raise Declined("not a layer norm: it does not divide by the deviation along the last axis")
     shape, given = g.fact(x).shape, g.scalar(epsilon)
     if given is None or g.fact(epsilon).rank > len(shape) or not isinstance(shape[-1], int) or shape[-1] > _LONGEST_ROW:
-        return None
+        raise Declined("not a layer norm: that needs one constant epsilon, and a last axis of fixed size")
     op = LayerNormFusion(begin_norm_axis=-1, epsilon=given, begin_params_axis=-1)
-    return g.add(op, x, np.ones(shape[-1], FLOAT32), np.zeros(shape[-1], FLOAT32))
+    return g.add(op, x, g.constants.filled(1, shape[-1]), g.constants.filled(0, shape[-1]))
 
 
 def _averaged(g: Rewriter, tensor: Tensor) -> Tensor | None:

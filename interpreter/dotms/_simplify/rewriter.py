@@ -3,16 +3,19 @@
 A rule looks at a node and back at its producers, which are final. It builds an equivalent with `add`, and returns
 the tensors that stand for the node's outputs. New nodes meet the rules in turn, and nodes that lose their last
 reader go.
+
+A rule must hold for every input, apart from float rounding: by the structure that it matches, or by proof.
 """
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from dotms._errors import Error
+from dotms._errors import Error, LimitError
 from dotms._infer.node import infer_node
 from dotms._ir.dims import Undetermined
 from dotms._ir.dtypes import FLOAT32, Array
@@ -28,6 +31,10 @@ Rule: TypeAlias = Callable[["Rewriter", Node], Tensor | Sequence[Tensor] | None]
 _REWRITES_PER_NODE = 16  # Far more than real graphs need. It keeps the sweep linear for any graph.
 
 
+class Declined(Exception):
+    """Raised by a rule whose pattern nearly matches, with the reason why it does not."""
+
+
 class Rewriter:
     def __init__(self, subgraph: Subgraph, facts: dict[Tensor, AnyFact], constants: Constants) -> None:
         self.constants = constants
@@ -39,11 +46,18 @@ class Rewriter:
         self._kept: dict[Node, int] = {}  # With a number that grows along the subgraph.
         self._added: list[Node] = []
         self._name = ""
+        self._reasons: dict[Node, str] = {}
+
+    @property
+    def notes(self) -> list[tuple[str, str]]:
+        """The names of the nodes that rules declined and that are still there, with the reasons."""
+        return [(node.name, reason) for node, reason in self._reasons.items() if node in self._kept]
 
     def rewrite(self, rules: Sequence[Rule]) -> Subgraph:
         for parameter in self._subgraph.inputs:  # A loop passes its weights round unchanged.
             if isinstance(fact := self._facts.get(parameter), Fact) and fact.value is not None:
-                self._alias(parameter, self.constants.tensor(fact.value))
+                with suppress(LimitError):
+                    self._alias(parameter, self.constants.tensor(fact.value))
         pending, budget = list(reversed(self._subgraph.nodes)), _REWRITES_PER_NODE * len(self._subgraph.nodes)
         serial = 0
         while pending:
@@ -112,6 +126,9 @@ class Rewriter:
             self._added, self._name = [], node.name
             try:
                 made = rule(self, node)
+            except Declined as reason:
+                self._reasons[node] = str(reason)
+                continue
             except (Undetermined, Error):  # The node stays, and reports any fault of its own if it is ever run.
                 continue
             if made is None:

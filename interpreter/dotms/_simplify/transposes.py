@@ -11,10 +11,10 @@ from dotms._ops.array.joining import Concat
 from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.reshape import Squeeze, Unsqueeze
 from dotms._ops.array.transpose import Transpose, permutation
-from dotms._ops.math.pointwise import Binary, Unary
 from dotms._ops.math.reduction import ReduceFusion
 from dotms._ops.nn.softmax import Softmax
-from dotms._simplify.rewriter import Rewriter, int32
+from dotms._ops.quantized import Quantized
+from dotms._simplify.rewriter import Declined, Rewriter, int32
 
 _Perm = tuple[int, ...]
 
@@ -38,25 +38,28 @@ def merge(g: Rewriter, node: Node) -> Tensor | None:
 
 def sink(g: Rewriter, node: Node) -> Tensor | None:
     """op(transpose(x)) becomes transpose(op(x))."""
-    op = node.op
-    if not isinstance(op, Unary | Binary | Concat | Softmax | PadFusion | ReduceFusion):
+    op, inner = node.op, node.op.inner
+    count = op.elementwise_inputs(len(node.inputs))
+    if not count and isinstance(inner, Concat | Softmax | PadFusion | ReduceFusion):
+        count = (
+            0 if isinstance(op, Quantized) and op.has_channels else len(node.inputs) if isinstance(inner, Concat) else 1
+        )
+    if not (data := node.inputs[:count]):
         return None
-    data = node.inputs if isinstance(op, Binary | Concat) else node.inputs[:1]
     lead = max(data, key=lambda tensor: (perm_of(g, g.producer(tensor)) is not None, _long_axes(g, tensor)))
     if not (perm := perm_of(g, g.producer(lead))) or max(g.fact(tensor).rank for tensor in data) > len(perm):
         return None
     others = node.inputs[len(data) :]
     if any(tensor.value is None for tensor in others) or not (sources := _untransposed(g, data, lead, perm)):
-        return None
-    inverse = np.argsort(perm)
-    if isinstance(op, ReduceFusion):
-        return None if op.reduce_to_end else _sink_reduction(g, op, sources[0], others, perm)
-    if isinstance(op, PadFusion):
-        y = g.add(op, *sources, g.fact(others[0]).array().reshape(-1, 2)[inverse], *others[1:])
-    elif isinstance(op, Softmax):
-        y = g.add(Softmax((perm[op.axis[0]],)), *sources)
+        raise Declined("the transpose before it stays: its other inputs are computed, in another order of axes")
+    if isinstance(inner, ReduceFusion):
+        return None if inner.reduce_to_end or op is not inner else _sink_reduction(g, inner, sources[0], others, perm)
+    if isinstance(inner, PadFusion):
+        y = g.add(op, *sources, g.fact(others[0]).array().reshape(-1, 2)[np.argsort(perm)], *others[1:])
+    elif isinstance(inner, Softmax):
+        y = g.add(op.with_inner(Softmax((perm[inner.axis[0]],))), *sources)
     else:
-        y = g.add(Concat(perm[op.axis]) if isinstance(op, Concat) else op, *sources)
+        y = g.add(op.with_inner(Concat(perm[inner.axis])) if isinstance(inner, Concat) else op, *sources, *others)
     return g.add(Transpose(), y, int32(*perm))
 
 

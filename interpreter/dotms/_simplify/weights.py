@@ -12,11 +12,10 @@ from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.reshape import Reshape
 from dotms._ops.fused import Regroup
 from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
-from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
-from dotms._ops.nn.linear import FullConnection, MatMulFusion
-from dotms._ops.nn.normalization import LayerNormFusion
+from dotms._ops.nn.convolution import Conv2DFusion
+from dotms._ops.nn.linear import MatMulFusion
 from dotms._ops.nn.window import PadMode, paddings
-from dotms._simplify.rewriter import Rewriter, int32
+from dotms._simplify.rewriter import Declined, Rewriter, int32
 
 _SAFE_SIZES = (2.0**-40, 2.0**40)  # Factors that cannot make a sane weight overflow or vanish.
 
@@ -45,39 +44,23 @@ def absorb_affine(g: Rewriter, node: Node) -> Tensor | None:
     if not (operands := _constant_operand(g, node)) or not (found := g.made_by(operands[0], Operator)):
         return None
     (op, layer), term = found, operands[1]
-    if (axis := _channel_axis(g, layer)) is None or any(t.value is None or not g.is_float(t) for t in layer.inputs[1:]):
+    if len(layer.inputs) < 2 or (axis := op.weight_channel_axis(g.fact(layer.inputs[1]), g.fact(operands[0]))) is None:
         return None
+    if any(tensor.value is None or not g.is_float(tensor) for tensor in layer.inputs[1:]):
+        raise Declined("not folded into the layer before it, whose weight or bias is not a float32 constant")
     x, weight, *bias = layer.inputs
     channels, values = g.fact(weight).sizes[axis], g.fact(term).array()
     scales, sizes = node.op in (MulFusion(), DivFusion()), np.abs(values)
     if values.size != 1 and not values.size == values.shape[-1] == channels:
-        return None
+        raise Declined("not folded into the layer before it: its constant is not one number per channel")
     if not ((sizes < _SAFE_SIZES[1]) & ((sizes > _SAFE_SIZES[0]) | (not scales))).all():
-        return None
+        raise Declined("not folded into the layer before it: its constant could make the weights overflow or vanish")
     term = g.add(Reshape(), term, int32(-1))
     if scales:
         weight = g.add(node.op, weight, g.add(Reshape(), term, int32(-1, *[1] * (-1 - axis))))
     if bias or not scales:
-        bias = [g.add(node.op, g.add(Reshape(), bias[0], int32(-1)) if bias else np.zeros(channels, FLOAT32), term)]
+        bias = [g.add(node.op, g.add(Reshape(), bias[0], int32(-1)) if bias else g.constants.filled(0, channels), term)]
     return g.add(op, x, weight, *bias, name=layer.name)
-
-
-def _channel_axis(g: Rewriter, layer: Node) -> int | None:
-    """The weight's axis, counted from the end, that runs along the last axis of a result that is linear in it."""
-    if not isinstance(
-        op := layer.op, Conv2DFusion | Conv2dTransposeFusion | FullConnection | MatMulFusion | LayerNormFusion
-    ):
-        return None
-    weight = g.fact(layer.inputs[1])
-    if isinstance(op, LayerNormFusion):
-        return -1 if len(layer.outputs) == 1 and weight.shape == g.fact(layer.outputs[0]).shape[-1:] else None
-    if op.activation_type or weight.rank < 2:
-        return None
-    if isinstance(op, MatMulFusion):
-        return -2 if op.transpose_b else -1
-    if isinstance(op, Conv2dTransposeFusion):
-        return -1 if op.group <= 1 else -4 if (weight.shape[0], weight.shape[3]) == (op.group, 1) else None
-    return -weight.rank
 
 
 def absorb_padding(g: Rewriter, node: Node) -> Tensor | None:
@@ -96,6 +79,6 @@ def absorb_padding(g: Rewriter, node: Node) -> Tensor | None:
         or amounts.value is None
         or any((sizes := g.fact(amounts).ints())[:2] + sizes[6:])
     ):
-        return None
+        raise Declined("the padding before it stays: it is not a constant amount of zeros around the image")
     total = tuple(a + b for a, b in zip(sizes[2:6], paddings(op.pad_list, 4, "pad_list"), strict=True))
     return g.add(replace(op, pad_mode=PadMode.PAD, pad_list=total), x, *node.inputs[1:])

@@ -10,8 +10,7 @@ from dotms._model import Model, load
 from dotms._ops.control.calls import PartialFusion, is_tail_call
 from dotms._ops.special import Unsupported
 from dotms._read.file import ModelSource
-from dotms._tools.arithmetic import multiply_adds
-from dotms._tools.survey import Survey, survey
+from dotms._tools.survey import Survey, multiply_adds, survey
 
 _LONGEST_TEXT = 44
 _MOST_CONSTANTS = 6

@@ -21,8 +21,7 @@ from dotms._ir.tensor import Tensor
 from dotms._model import Model, declared_fact, load, stored_graph
 from dotms._read.file import ModelSource
 from dotms._shapes import TensorInfo, describe
-from dotms._tools.arithmetic import multiply_adds
-from dotms._tools.survey import Survey, survey
+from dotms._tools.survey import Survey, multiply_adds, survey
 
 # 0 is TensorFlow, but also what every writer leaves that does not set the field.
 _FRAMEWORKS = {1: "Caffe", 2: "ONNX", 3: "MindSpore", 4: "TensorFlow Lite", 5: "PyTorch"}

@@ -7,10 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dotms._ir.graph import Node
-from dotms._ir.operator import Operator
-from dotms._ops.fused import Regroup
 from dotms._runtime.state import Event, Job, Recording
-from dotms._tools.arithmetic import multiply_adds
+from dotms._tools.survey import multiply_adds
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +57,7 @@ class _Span:
 
     @property
     def op(self) -> str:
-        return "+".join(dict.fromkeys(_plain_name(node.op) for node in self.jobs))
+        return "+".join(dict.fromkeys(node.op.name for node in self.jobs))
 
     def trace_event(self, origin: float) -> dict[str, object]:
         jobs = list(self.jobs.values())
@@ -131,8 +129,3 @@ def _row(spans: Sequence[_Span], seconds: float, total: float) -> ProfileRow:
         share=seconds / total if total else 0.0,
         gflops=2e-9 * work / seconds if isinstance(work, int) and work and seconds else None,
     )
-
-
-def _plain_name(op: Operator) -> str:
-    """The name that a user would look for in the file."""
-    return "Reshape" if isinstance(op, Regroup) else op.name

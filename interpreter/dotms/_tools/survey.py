@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from dotms._errors import Error, InputError
 from dotms._infer.graph import infer_graph
 from dotms._infer.inputs import infer_for_display
-from dotms._ir.facts import AnyFact, Opaque, fact_of
+from dotms._ir.dims import Dim, unknown
+from dotms._ir.facts import AnyFact, Fact, Opaque, fact_of
 from dotms._ir.graph import Graph
+from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
-from dotms._model import Model, prepared_graph, stored_graph
+from dotms._model import Model, chosen_shapes, prepared_graph, stored_graph
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +40,17 @@ def survey(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> Survey:
             raise
         failure = error
     graph = stored_graph(model)
-    chosen = [tuple(map(int, (shapes or {}).get(tensor.name, tensor.dims))) for tensor in graph.inputs]
+    chosen = chosen_shapes(model, shapes)
     if failure and failure.partial is None:
         return Survey(graph, chosen, [{} for _ in graph.subgraphs], [Opaque()] * len(graph.outputs), failure)
     inputs, inference = infer_for_display(prepared_graph(model), chosen)
     if inference.error:
         inference = infer_graph(prepared_graph(model), inputs, lenient=True)
     return Survey(prepared_graph(model), chosen, inference.facts, inference.outputs, failure)
+
+
+def multiply_adds(op: Operator, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> Dim:
+    """Unknown for a product whose facts are."""
+    if outputs and all(isinstance(fact, Fact) for fact in (*inputs, *outputs)):
+        return op.multiply_adds(cast("Sequence[Fact]", inputs), cast("Sequence[Fact]", outputs))
+    return 0 if type(op.inner).multiply_adds is Operator.multiply_adds else unknown()

@@ -53,7 +53,15 @@ def test_large_scores_do_not_overflow_and_nan_stays_in_its_row():
     g.check(attend(g, g.feed(q), g.random(11, 4), g.random(11, 5)), only=["Attention"])
 
 
-@pytest.mark.parametrize(("q", "k", "mask"), [((1, 4), (5, 4), (3, 5)), ((4, 3, 4), (2, 5, 4), (5,))])
+@pytest.mark.parametrize(("q", "k", "mask"), [((1, 4), (5, 4), (3, 5)), ((2, 3, 4), (4, 5, 4), (5,))])
 def test_masks_that_add_rows_and_repeated_batches_are_left_to_numpy(q, k, mask):
     g = Trial()
     g.check(attend(g, g.random(*q), g.random(*k), g.random(*k), g.random(*mask)), ran=["NumPy"], allow_numpy=True)
+
+
+@pytest.mark.parametrize(("shared", "group", "queries"), [(1, 5, 1), (3, 3, 1), (2, 3, 2), (2, 4, 9), (1, 2, 60)])
+@pytest.mark.parametrize(("keys", "size"), [(1, 3), (37, 64), (1100, 83)])
+def test_heads_that_share_keys(shared, group, queries, keys, size):
+    g = Trial()
+    k, v = (g.random(2, shared, keys, size) for _ in range(2))
+    g.check(attend(g, g.random(2, shared * group, queries, size), k, v, g.random(queries, keys)), only=["Attention"])

@@ -127,11 +127,48 @@ INLINE vec strict_minimum(vec a, vec b) { return (vec)((ivec)minimum(a, b) | (a 
 
 typedef float quad __attribute__((vector_size(16)));
 
-INLINE float lane_sum(vec v) {
+#ifdef __clang__
+#define MIX(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define MIX(a, b, ...) __builtin_shuffle(a, b, (int32_t __attribute__((vector_size(16)))){__VA_ARGS__})
+#endif
+
+INLINE quad quad_sum(vec v) {
   quad parts[LANES / 4];
   memcpy(parts, &v, sizeof v);
   UNROLLED for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
-  return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+  return parts[0];
+}
+
+INLINE float lane_sum(vec v) {
+  const quad sum = quad_sum(v);
+  return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+}
+
+INLINE quad four_lane_sums(const vec *v) {
+  const quad a = quad_sum(v[0]), b = quad_sum(v[1]), c = quad_sum(v[2]), d = quad_sum(v[3]);
+  const quad first = MIX(a, b, 0, 4, 1, 5) + MIX(a, b, 2, 6, 3, 7), second = MIX(c, d, 0, 4, 1, 5) + MIX(c, d, 2, 6, 3, 7);
+  return MIX(first, second, 0, 1, 4, 5) + MIX(first, second, 2, 3, 6, 7);
+}
+
+// A sum of any number of vectors. Float32 alone would stall after some million terms.
+typedef struct {
+  vec recent;
+  int count;
+  double earlier[LANES];
+} LongSum;
+
+INLINE void add_term(LongSum *sum, vec term) {
+  sum->recent += term;
+  if (++sum->count < 256) return;
+  for (int i = 0; i < LANES; i++) sum->earlier[i] += sum->recent[i];
+  sum->recent = (vec){0}, sum->count = 0;
+}
+
+INLINE vec total_of(const LongSum *sum) {
+  vec earlier;
+  for (int i = 0; i < LANES; i++) earlier[i] = sum->earlier[i];
+  return earlier + sum->recent;
 }
 
 INLINE float lane_maximum(vec v) {

@@ -16,6 +16,7 @@ typedef struct {
   enum Arithmetic arithmetic;
 } Product;
 
+#define LONGEST_SUM 8192  // Sums restart at least this often, which keeps their rounding error small.
 #define ACTIVATED_COLUMNS 128  // At a time: long enough rows for the function, few enough to be still in cache.
 
 static const Epilogue NO_EPILOGUE = {.low = -INFINITY, .high = INFINITY};
@@ -62,6 +63,8 @@ INLINE void multiply_slice(const Product *m, Range slice) {
 }
 
 OUT_OF_LINE void multiply(const Product *m) {
-  const i64 step = m->block_depth && m->rows > MOST_ROWS ? m->block_depth : m->depth;
+  const i64 step = m->block_depth && m->rows > MOST_ROWS ? m->block_depth
+                   : m->arithmetic == FLOATS           ? LONGEST_SUM
+                                                       : m->depth;
   for (i64 k = 0; k < m->depth; k += step) multiply_slice(m, (Range){k, lesser(k + step, m->depth)});
 }

@@ -4,6 +4,7 @@
 #include "epilogue.h"
 
 #define POOLED_VECTORS 4  // At a time, to hide the latency of the additions.
+#define LONGEST_SIDE 512  // Of a window that is summed in float32.
 
 typedef struct {
   const char *first;
@@ -12,11 +13,22 @@ typedef struct {
   char *y;
 } Window;
 
+OUT_OF_LINE vec sum_long_window(const Window *w, i64 c, i64 n) {
+  LongSum sum = {0};
+  for (i64 y = 0; y < w->height; y++) {
+    const char *row = w->first + y * w->row_pitch;
+    for (i64 x = 0; x < w->width; x++) add_term(&sum, load_either(row + x * w->pitch, c, n, false));
+  }
+  return total_of(&sum);
+}
+
 // `vectors` vectors of channels from `c`; the last has n lanes.
 INLINE void pool_vectors(const Pooling *s, const Window *w, i64 c, int vectors, i64 n, bool is_max, bool is_int8) {
   vec totals[POOLED_VECTORS];
   UNROLLED for (int v = 0; v < vectors; v++) totals[v] = splat(is_max ? w->lowest : 0);
-  for (i64 y = 0; y < w->height; y++) {
+  const bool is_long = !is_max && !is_int8 && greater(w->height, w->width) > LONGEST_SIDE;
+  if (is_long) UNROLLED for (int v = 0; v < vectors; v++) totals[v] = sum_long_window(w, c + v * LANES, n);
+  for (i64 y = 0; y < w->height && !is_long; y++) {
     vec row[POOLED_VECTORS] = {0};  // Summing by rows keeps the rounding error of large windows small.
     const char *pixel = w->first + y * w->row_pitch;
     for (i64 x = 0; x < w->width; x++, pixel += w->pitch) {

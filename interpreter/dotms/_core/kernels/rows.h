@@ -48,12 +48,14 @@ static void softmax_row(const float *x, float *y, i64 length, bool is_log) {
 
 static void softmax_columns(const float *x, float *y, i64 length, i64 inner) {
   EACH_VECTOR(i, n, inner, {
-    vec largest = splat(-INFINITY), total = {0};
+    vec largest = splat(-INFINITY);
+    LongSum sum = {0};
     for (i64 k = 0; k < length; k++) largest = maximum(load_some(x + k * inner + i, n), largest);
     for (i64 k = 0; k < length; k++) {
       const vec power = exp_nonpositive(load_some(x + k * inner + i, n) - largest);
-      store_some(y + k * inner + i, power, n), total += power;
+      store_some(y + k * inner + i, power, n), add_term(&sum, power);
     }
+    const vec total = total_of(&sum);
     for (i64 k = 0; k < length; k++) store_some(y + k * inner + i, load_some(y + k * inner + i, n) / total, n);
   });
 }

@@ -11,16 +11,10 @@ OUT_OF_LINE void transpose_words(const word *x, i64 x_stride, word *y, i64 y_str
     for (; r + 4 <= rows; r += 4) {
       quad in[4];
       UNROLLED for (int i = 0; i < 4; i++) memcpy(&in[i], x + (r + i) * x_stride + c, sizeof(quad));
-#ifdef __clang__
-#define MIX(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define MIX(a, b, ...) __builtin_shuffle(a, b, (int32_t __attribute__((vector_size(16)))){__VA_ARGS__})
-#endif
       quad low[2] = {MIX(in[0], in[1], 0, 4, 1, 5), MIX(in[2], in[3], 0, 4, 1, 5)};
       quad high[2] = {MIX(in[0], in[1], 2, 6, 3, 7), MIX(in[2], in[3], 2, 6, 3, 7)};
       quad out[4] = {MIX(low[0], low[1], 0, 1, 4, 5), MIX(low[0], low[1], 2, 3, 6, 7),
                      MIX(high[0], high[1], 0, 1, 4, 5), MIX(high[0], high[1], 2, 3, 6, 7)};
-#undef MIX
       UNROLLED for (int i = 0; i < 4; i++) memcpy(y + (c + i) * y_stride + r, &out[i], sizeof(quad));
     }
     for (; r < rows; r++) {

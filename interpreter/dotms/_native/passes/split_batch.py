@@ -1,4 +1,4 @@
-"""Take a batch of large images through a stretch of layers one image per thread at a time, to keep it in cache."""
+"""Take a batch of large images through some layers one image per thread at a time, to keep it in cache."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,50 +12,35 @@ from dotms._native.assembler import Assembler
 from dotms._native.lower import add_job, is_native
 from dotms._native.machine import divide_up
 from dotms._native.views import View
-from dotms._ops.array.joining import Concat
-from dotms._ops.array.padding import PadFusion
-from dotms._ops.array.splitting import Split
-from dotms._ops.fused import Fused
-from dotms._ops.math.activation import Activation, PReLUFusion
-from dotms._ops.math.pointwise import Binary, Unary
-from dotms._ops.math.reduction import ReduceFusion
-from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
-from dotms._ops.nn.pooling import Pooling
-from dotms._ops.nn.resize import Resize
-from dotms._ops.quantized import Quantized
+from dotms._ops.nn.convolution import Convolution
 from dotms._runtime.state import Job
 
-_CONVOLUTIONS = (Conv2DFusion, Conv2dTransposeFusion)
-# These mix samples only in ways that show in their shapes.
-_SEPARABLE = (
-    *_CONVOLUTIONS, Pooling, Resize, Unary, Binary, Activation, PReLUFusion, Concat, Split, PadFusion, ReduceFusion
-)  # fmt: skip
 _LARGE_SAMPLE = 2**19  # Bytes that a layer reads and writes.
 _LARGE_BATCH = 2**22
-_LONGEST_STRETCH = 256
+_MOST_LAYERS = 256
 _MOST_PARTS = 64  # Each is planned on its own.
 
 
 def add_by_samples(asm: Assembler, jobs: Sequence[Job], start: int, last_reads: Mapping[Tensor, int]) -> int:
     """Lower some jobs from `start` for each part of the batch in turn, if that pays. Returns their number."""
     first = jobs[start]
-    if not isinstance(_inner(first), _CONVOLUTIONS) or not _is_native(first):
+    if not isinstance(first.node.op.inner, Convolution) or not _is_native(first):
         return 0
     batch = _facts(first.outputs)[0].sizes[0]
     if batch <= asm.machine.threads or not _is_large(first, batch):
         return 0
     fewest = max(asm.machine.threads, divide_up(batch, _MOST_PARTS))
     size = next((size for size in range(fewest, 2 * fewest + 1) if batch % size == 0), batch)
-    stretch = jobs[start : start + _LONGEST_STRETCH] if size < batch else []
-    parts = cast("list[Job]", list(itertools.takewhile(bool, (_for_part(job, batch, size) for job in stretch))))
+    layers = jobs[start : start + _MOST_LAYERS] if size < batch else []
+    parts = cast("list[Job]", list(itertools.takewhile(bool, (_for_part(job, batch, size) for job in layers))))
     count = len(parts)
-    while count := max((i + 1 for i in range(count) if _is_large(stretch[i], batch)), default=0):
-        made = {t: fact for job in stretch[:count] for t, fact in zip(job.node.outputs, job.outputs, strict=True)}
-        kept = {t: fact for t, fact in made.items() if last_reads.get(t, -1) > stretch[count - 1].position}
+    while count := max((i + 1 for i in range(count) if _is_large(layers[i], batch)), default=0):
+        made = {t: fact for job in layers[:count] for t, fact in zip(job.node.outputs, job.outputs, strict=True)}
+        kept = {t: fact for t, fact in made.items() if last_reads.get(t, -1) > layers[count - 1].position}
         if 4 * _nbytes(kept.values()) > _nbytes(made.values()):  # Copying the results would cost what is gained.
             break
         checkpoint = asm.checkpoint()
-        read = (pair for job in stretch[:count] for pair in zip(job.node.inputs, _facts(job.inputs), strict=True))
+        read = (pair for job in layers[:count] for pair in zip(job.node.inputs, _facts(job.inputs), strict=True))
         sources = {t: asm.view_of(t, fact) for t, fact in read if not fact.has_value and t not in made}
         results = {t: asm.new(fact.dtype, fact.sizes) for t, fact in zip(kept, _facts(kept.values()), strict=True)}
         if (done := _add_parts(asm, parts[:count], sources, results, range(0, batch, size))) == count:
@@ -93,7 +78,7 @@ def _is_large(job: Job, batch: int) -> bool:
 
 def _for_part(job: Job, batch: int, size: int) -> Job | None:
     """The same job on `size` samples, if they are independent in it."""
-    if not isinstance(_inner(job), _SEPARABLE) or not _is_native(job):
+    if not job.node.op.keeps_samples_apart or not _is_native(job):
         return None
     if any(f.rank != 4 or f.shape[0] != batch for f in _facts((*job.inputs, *job.outputs)) if not f.has_value):
         return None
@@ -105,10 +90,6 @@ def _for_part(job: Job, batch: int, size: int) -> Job | None:
     pairs = zip(outputs, _facts(job.outputs), strict=True)
     is_separable = all(isinstance(part, Fact) and part.shape == (size, *whole.shape[1:]) for part, whole in pairs)
     return job._replace(inputs=inputs, outputs=outputs) if is_separable else None
-
-
-def _inner(job: Job) -> object:
-    return op.op if isinstance(op := job.node.op, Fused | Quantized) else op
 
 
 def _is_native(job: Job) -> bool:

@@ -17,6 +17,8 @@ class Concat(Rearrangement):
 
     data_inputs = slice(None)
 
+    keeps_samples_apart = True
+
     def infer(self, first: Fact, *others: Fact) -> Fact:
         axis = normalize_axis(self.axis, first.rank)
         across, length = with_dim(first.shape, axis), first.shape[axis]

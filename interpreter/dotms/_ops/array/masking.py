@@ -47,6 +47,9 @@ class Where(Operator):
     def scratch_bytes(self, condition: Fact, *choices: Fact) -> int:
         return 0 if choices else NonZero().scratch_bytes(condition)
 
+    def elementwise_inputs(self, count: int) -> int:
+        return 3 if count == 3 else 0
+
 
 class _Triangle(Operator):
     """Zeroes one side of diagonal `k` in the last two axes."""

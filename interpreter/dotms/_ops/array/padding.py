@@ -40,6 +40,8 @@ class PadFusion(Operator):
 
     value_inputs = (1,)
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact, paddings: Fact, value: Fact | None = None) -> Fact:
         require(int(paddings.size) == 2 * x.rank, f"paddings must have {2 * x.rank} entries, not {paddings.size}")
         spans = list(zip(x.shape, pairs(require_sizes(paddings.dims(), "paddings")), strict=True))

@@ -24,6 +24,8 @@ class Split(Slicing):
 
     value_inputs = (1,)
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact, sizes: Fact | None = None) -> tuple[Fact, ...]:
         require(
             self.output_num == self.output_count > 0,

@@ -150,6 +150,8 @@ class PReLUFusion(Operator):
 
     channel_shared: bool = False
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact, slope: Fact) -> Fact:
         require_kind(x, FLOATS)
         require_kind(slope, FLOATS, "the slope")

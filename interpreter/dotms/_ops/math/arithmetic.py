@@ -213,6 +213,9 @@ class Fold(Operator):
         require_kind(first, NUMBERS, "the inputs")
         return Fact(same_dtype(first, *others), broadcast(first.shape, *(other.shape for other in others)))
 
+    def elementwise_inputs(self, count: int) -> int:
+        return count
+
 
 @operator(v0="Eltwise")
 class Eltwise(Fold):

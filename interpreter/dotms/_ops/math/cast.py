@@ -29,6 +29,9 @@ class Cast(Operator):
         dtype = self.infer(*inputs).dtype
         return map_dims(lambda dim: dim, dtype, inputs[0]) if dtype.itemsize >= 4 else None  # Else a size may wrap.
 
+    def elementwise_inputs(self, count: int) -> int:
+        return 1
+
 
 @populates("v0", "Cast", Cast)
 def _v0_cast(source: Source) -> Recipe:

@@ -19,6 +19,8 @@ class Unary(Operator):
     kinds: ClassVar[str] = FLOATS
     result_dtype: ClassVar[DType | None] = None  # None keeps the input's.
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact) -> Fact:
         require_kind(x, self.kinds)
         return x.like(dtype=self.result_dtype)
@@ -26,6 +28,9 @@ class Unary(Operator):
     def run(self, x: Array) -> Array:
         y: Array = self.function(x)
         return y
+
+    def elementwise_inputs(self, count: int) -> int:
+        return 1
 
 
 class Binary(Operator):
@@ -35,6 +40,8 @@ class Binary(Operator):
     kinds: ClassVar[str] = NUMBERS
     result_dtype: ClassVar[DType | None] = None  # None keeps the inputs'.
 
+    keeps_samples_apart = True
+
     def infer(self, a: Fact, b: Fact) -> Fact:
         require_kind(a, self.kinds, "the inputs")
         dtype = same_dtype(a, b)
@@ -43,6 +50,9 @@ class Binary(Operator):
     def run(self, a: Array, b: Array) -> Array:
         y: Array = self.function(a, b)
         return y
+
+    def elementwise_inputs(self, count: int) -> int:
+        return 2
 
 
 def map_dims(rule: Callable[..., Dim], dtype: DType, *inputs: Fact) -> Array:

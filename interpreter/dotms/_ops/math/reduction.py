@@ -41,6 +41,8 @@ class ReduceFusion(Operator):
 
     value_inputs = (1,)
 
+    keeps_samples_apart = True
+
     @property
     def factor(self) -> float:
         """What the result is multiplied by."""

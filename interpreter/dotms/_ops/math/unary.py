@@ -156,6 +156,8 @@ class Clip(Operator):
     max: float = 0.0
     min: float = 0.0
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact, low: Fact | None = None, high: Fact | None = None) -> Fact:
         require_kind(x, NUMBERS)
         for name, given, attribute in (("min", low, self.min), ("max", high, self.max)):
@@ -171,3 +173,6 @@ class Clip(Operator):
         if any(map(math.isnan, bounds)):
             raise InputError("min and max must not be NaN")
         return clamp(x, *bounds)
+
+    def elementwise_inputs(self, count: int) -> int:
+        return 1

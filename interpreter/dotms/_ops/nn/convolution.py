@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from dotms._errors import InvalidModelError
-from dotms._ir.dims import Dim, Shape, ceil_divide, differ
+from dotms._ir.dims import Dim, Shape, ceil_divide, differ, product
 from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator, parameters
@@ -34,6 +34,8 @@ class Convolution(Operator):
     in_channel: int = 0
     out_channel: int = 0
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
+
+    keeps_samples_apart = True
 
     def infer(self, x: Fact, weight: Fact, bias: Fact | None = None) -> Fact:
         require_floats(input=x, weight=weight, bias=bias)
@@ -64,6 +66,9 @@ class Convolution(Operator):
     def scratch_bytes(self, x: Fact, weight: Fact, bias: Fact | None = None) -> int:
         pixels = math.prod(self.infer(x, weight).sizes[:3])
         return pixels * self._scratch_per_pixel(x.sizes, weight.sizes) * working_dtype(x.dtype).itemsize
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return outputs[0].size * product(inputs[1].shape[1:])
 
     def axes(self, x_shape: _Sizes, weight_shape: _Sizes) -> tuple[Axis, Axis]:
         """The geometry of H and of W, for shapes that `infer` accepted."""
@@ -121,6 +126,11 @@ class Convolution(Operator):
 class Conv2DFusion(Convolution):
     """Cross-correlate with a weight [C_out, kH, kW, C_in/group]."""
 
+    takes_epilogue = True
+
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        return None if self.activation_type else -4
+
     def _accumulate(self, total: Array, images: Array, filters: Array, rows: Axis, columns: Axis) -> None:
         groups, _, _, _, per_group = filters.shape
         if per_group == 1 and groups > 1:
@@ -151,6 +161,16 @@ class Conv2dTransposeFusion(Convolution):
     """Spread each input pixel over the output, through a weight [C_in, kH, kW, C_out/group]."""
 
     output_paddings: tuple[int, ...] = ()
+
+    takes_epilogue = True
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return inputs[0].size * product(inputs[1].shape[1:])
+
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        if self.activation_type:
+            return None
+        return -1 if self.group <= 1 else -4 if (weight.shape[0], weight.shape[3]) == (self.group, 1) else None
 
     def groups(self, x_shape: _Sizes, weight_shape: _Sizes) -> int:
         return self.group or 1

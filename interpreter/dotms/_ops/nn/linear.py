@@ -28,6 +28,8 @@ class MatMulFusion(Operator):
     transpose_b: bool = False
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
 
+    takes_epilogue = True
+
     def infer(self, a: Fact, b: Fact, bias: Fact | None = None) -> Fact:
         _require_operands(a, b, bias)
         require(a.rank and b.rank, "the operands must not be scalars")
@@ -55,6 +57,12 @@ class MatMulFusion(Operator):
         )
         return 2 * sum(copies) * working_dtype(a.dtype).itemsize
 
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return outputs[0].size * inputs[0].shape[-2 if self.transpose_a and inputs[0].rank > 1 else -1]
+
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        return None if self.activation_type or weight.rank < 2 else -2 if self.transpose_b else -1
+
     def quantized_axis(
         self, position: int, values: Sequence[Any], release: tuple[int, ...], *, on_integers: bool
     ) -> int:
@@ -77,6 +85,8 @@ class FullConnection(Operator):
     axis: int = 0
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
 
+    takes_epilogue = True
+
     def infer(self, x: Fact, weight: Fact, bias: Fact | None = None) -> Fact:
         _require_operands(x, weight, bias)
         require_rank(weight, 2, "the weight")
@@ -88,6 +98,12 @@ class FullConnection(Operator):
         depth = weight.shape[1]
         rows = x.reshape(*map(int, self._rows(x.shape, depth)), depth)
         return finish(_multiply(rows, weight.T), bias, self.activation_type, x.dtype)
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return outputs[0].size * inputs[1].shape[1]
+
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        return None if self.activation_type else -2
 
     def _rows(self, shape: Shape, depth: Dim) -> Shape:
         if self.use_axis:

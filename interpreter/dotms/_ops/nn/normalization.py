@@ -167,6 +167,9 @@ class LayerNormFusion(Operator):
         y = _affine(y, gamma, beta, x.shape[self.begin_params_axis :], like=x)
         return y if self.output_count == 1 else (y, *(s.squeeze(axes).astype(x.dtype) for s in statistics))
 
+    def weight_channel_axis(self, weight: Fact, output: Fact) -> int | None:
+        return -1 if self.output_count == 1 and weight.shape == output.shape[-1:] else None
+
 
 @populates("v0", "LayerNorm", LayerNormFusion, InstanceNorm)
 def _v0_layer_norm(source: Source) -> Operator | Recipe:

@@ -36,6 +36,8 @@ class Pooling(Operator):
     global_: bool = False
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact) -> Fact:
         require_kind(x, NUMBERS)
         require_rank(x, 4)

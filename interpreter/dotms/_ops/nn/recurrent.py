@@ -4,7 +4,7 @@ Other sizes: D directions, H hidden units, and P outputs per direction, which is
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,12 @@ class Recurrent(Operator):
         y, *_, state = self.infer(x, *inputs)[:3]
         gates = math.prod(y.sizes[:1] + state.sizes[1:]) * 4
         return 3 * gates * working_dtype(x.dtype).itemsize
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        (length, batch, size), (directions, _, width) = inputs[0].shape, outputs[1].shape
+        gates, hidden = (4, outputs[2].shape[2]) if len(outputs) > 2 else (3, width)  # Only an LSTM has cells.
+        projection = 0 if hidden == width else hidden * width
+        return length * batch * directions * (gates * hidden * (size + width) + projection)
 
     def _check_weights(self, gates: int, x: Fact, w: Fact, r: Fact, bias: Fact) -> tuple[Dim, Dim]:
         """H and P."""

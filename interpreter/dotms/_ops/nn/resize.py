@@ -44,6 +44,8 @@ class Resize(Operator):
 
     value_inputs = (1,)
 
+    keeps_samples_apart = True
+
     def infer(self, x: Fact, size: Fact | None = None) -> Fact:
         if self.preserve_aspect_ratio:
             raise UnsupportedError("preserve_aspect_ratio is not supported")

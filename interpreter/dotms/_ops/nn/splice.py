@@ -1,5 +1,7 @@
 """Join neighbouring frames of a sequence [B, T, F], as time-delay networks do."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dotms._errors import UnsupportedError
@@ -70,6 +72,9 @@ class Affine(_Joiner):
         frames = [x[:, offset - first : x.shape[1] + offset - last] for offset in self.context]
         total = self._product.run(widen(np.concatenate(frames, 2)), weight, bias)
         return activate(total, self.activation_type).astype(x.dtype, copy=False)
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return outputs[0].size * inputs[1].shape[1 if self.transpose_b else 0]
 
     def scratch_bytes(self, x: Fact, weight: Fact, bias: Fact | None = None) -> int:
         return 2 * self._joined(x).like(dtype=working_dtype(x.dtype)).nbytes

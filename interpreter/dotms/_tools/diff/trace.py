@@ -14,7 +14,6 @@ from dotms._ir.quantization import Quantization
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Value
 from dotms._model import stored_graph
-from dotms._ops.quantized import Quantized
 from dotms._tools.diff.recording import RecordedNode, Recording, Rounding, Sample
 from dotms._tools.observing import observe_all
 
@@ -83,7 +82,7 @@ class Trace:
         self._seen.add(tensor)
 
     def _inherited(self, node: Node | None, value: Array) -> Quantization | None:
-        if node and isinstance(node.op.op if isinstance(node.op, Quantized) else node.op, Rearrangement):
+        if node and isinstance(node.op.inner, Rearrangement):
             sources = filter(None, map(self.samples.get, node.inputs))
             return next((source.quantization for source in sources if source.array.dtype == value.dtype), None)
         return None
