@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dotms._tools.diff.report import Diff, LayerDiff
     from dotms._tools.dot import to_dot
     from dotms._tools.dump import DumpedTensor, dump
+    from dotms._tools.explain import explain
     from dotms._tools.inspect import Inspection, OperatorUse, inspect
     from dotms._tools.official.accuracy import Accuracy, OutputAccuracy
     from dotms._tools.official.benchmark import BenchmarkResult, NodeTotal, benchmark
@@ -35,6 +36,7 @@ else:
         "diff.report": ["Diff", "LayerDiff"],
         "dot": ["to_dot"],
         "dump": ["DumpedTensor", "dump"],
+        "explain": ["explain"],
         "inspect": ["Inspection", "OperatorUse", "inspect"],
         "profile": ["Profile", "ProfileRow"],
         "upgrade": ["Upgraded", "upgrade"],
@@ -80,6 +82,7 @@ __all__ = [
     "check",
     "diff",
     "dump",
+    "explain",
     "inspect",
     "load",
     "to_dot",

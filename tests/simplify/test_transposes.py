@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from support.layers import TO_NCHW, TO_NHWC, activate, convolve
+import dotms
+from support.layers import TO_NCHW, TO_NHWC, activate, convolve, quantized
 
 SHAPE = (2, 5, 6, 4)
 
@@ -53,7 +54,7 @@ def test_a_reduction_that_drops_axes(g):
 
 def test_a_small_operand_is_transposed_instead(g):
     y = g.MulFusion(channels_first(g), g.random(4, 1, 1))
-    assert g.simplified(g.Transpose(y, TO_NHWC)) == ["Regroup", "Transpose", "Mul"]
+    assert g.simplified(g.Transpose(y, TO_NHWC)) == ["Reshape", "Transpose", "Mul"]
 
 
 @pytest.mark.parametrize(
@@ -85,3 +86,12 @@ def test_a_converted_block_loses_its_inner_transposes(g):
     y = activate(g, g.AddFusion(layer(g.MulFusion(gates, first), 3), first), "RELU")
     inner = ["Conv2D+LEAKY_RELU", "Reduce", "Conv2D+HSIGMOID", "Mul", "Conv2D+residual+RELU"]
     assert g.simplified(y) == ["Transpose", *inner, "Transpose"]
+
+
+def test_transposes_cancel_across_quantized_nodes(g):
+    x = g.input("x", (2, 3, 4, 5), np.int8, quant=[(0.1, 0)])
+    x = g.Transpose(x, [0, 3, 1, 2], outputs=[g.tensor(dtype=np.int8, quant=[(0.1, 0)])])
+    y = quantized(g, "Abs", x)
+    nodes = dotms.explain(g.build(g.Transpose(y, [0, 2, 3, 1]))).split("Program")[0]
+    assert "Abs" in nodes
+    assert "Transpose" not in nodes
