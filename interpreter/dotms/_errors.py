@@ -24,3 +24,7 @@ class InputError(Error):
 
 class LimitError(Error):
     """The work would exceed a limit on memory, time or call depth."""
+
+
+class DataFault(InputError):
+    """An optimized kernel met data that it is not made for, such as an index out of range. The reference takes over."""

@@ -72,9 +72,9 @@ def test_a_native_loop_gives_what_python_does(name):
 
 
 def test_a_loop_with_a_numpy_kernel_runs_trip_by_trip():
-    net = dotms.Interpreter(while_loop(lambda g, a, b, _: (g.Cos(a), b)), backend="native")
+    net = dotms.Interpreter(while_loop(lambda g, a, b, _: (g.LRN(a, bias=1, alpha=1, beta=1), b)), backend="native")
     expected = X
     for _ in range(9):
-        expected = np.cos(expected)
+        expected = expected / (1 + expected**2)
     assert_same(net.run([np.int32(9), X, X])[0], expected)
     assert not has_native_loop(net)

@@ -105,7 +105,7 @@ def test_tensors_cross_numpy_steps_in_both_directions():
     g = Trial()
     early = g.Neg(g.random(30, 7))
     view = g.Transpose(early, [1, 0])
-    y = g.MatMulFusion(g.Sin(view), g.CumSum(early, 0))
+    y = g.MatMulFusion(g.LRN(view, bias=1, beta=1), g.LRN(early, bias=2, beta=1))
     g.check(g.MatMulFusion(y, view), ran=["NumPy", "Gemm"], allow_numpy=True)
 
 

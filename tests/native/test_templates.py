@@ -86,16 +86,17 @@ FOLLOWED = {
     "columns": of_rows(lambda g, x: [g.Softmax(g.MatMulFusion(g.Neg(x), g.normal(WIDTH, 9)), axis=[0])]),
     "recurrent": recurrent,
     "images": images,
+    "size as padding": of_rows(lambda g, x: [g.PadFusion(x, g.Concat(size_of(g, x, 0), [0, 0, 0], axis=0))]),
+    "resized": of_rows(lambda g, x: [g.Resize(g.Reshape(x, [1, -1, 6, 4]), [7, 9])]),
     "size as data": of_rows(lambda g, x: [g.DivFusion(x, g.Cast(size_of(g, x, 0), FLOAT32))]),
     "size as an output": of_rows(lambda g, x: [g.Neg(x), g.Shape(x)]),
     "cut weights": of_rows(
         lambda g, x: [g.MatMulFusion(x, g.SliceFusion(g.normal(WIDTH, 64), [0], size_of(g, x, 0), axes=[1]))]
     ),
-    "numpy step": of_rows(lambda g, x: [g.Neg(g.CumSum(x, 0))]),
+    "numpy step": of_rows(lambda g, x: [g.Neg(g.LRN(x, bias=1, alpha=1, beta=1))]),
 }
 SPECIALIZED = {
-    "size as padding": of_rows(lambda g, x: [g.PadFusion(x, g.Concat(size_of(g, x, 0), [0, 0, 0], axis=0))]),
-    "resized": of_rows(lambda g, x: [g.Resize(g.Reshape(x, [1, -1, 6, 4]), [7, 9])]),
+    "size as a float": of_rows(lambda g, x: [g.Range(0.5, g.Cast(size_of(g, x, 0), FLOAT32), 1.0)]),
 }
 
 

@@ -9,7 +9,7 @@ FORMS = [
     (lambda g, x: g.Eltwise(x, g.normal(4), mode=0), ["Mul"]),
     (lambda g, x: g.Eltwise(x, g.normal(4), mode=1), ["Add"]),
     (lambda g, x: g.Eltwise(x, g.normal(4), mode=2), ["Maximum"]),
-    (lambda g, x: g.SubFusion(x, g.normal(4), activation_type=3), ["Sub+RELU6"]),
+    (lambda g, x: g.SubFusion(x, g.normal(4), activation_type=3), ["Sub", "RELU6"]),
     (lambda g, x: g.PowFusion(x, 2.0), ["Square"]),
     (lambda g, x: g.PowFusion(x, [0.5]), ["Sqrt"]),
     (lambda g, x: g.PowFusion(x, 3.0), ["Square", "Mul"]),
@@ -19,7 +19,7 @@ FORMS = [
     (lambda g, x: g.Clip(x, min=-0.5, max=0.5), ["HARD_TANH"]),
     (lambda g, x: g.Clip(x, 0.25, max=0.5), ["HARD_TANH"]),
     (lambda g, x: g.Clip(x, 0.5, -0.5), ["HARD_TANH"]),
-    (lambda g, x: g.ScaleFusion(x, g.normal(5), g.normal(5), axis=1, activation_type=1), ["Mul", "Add+RELU"]),
+    (lambda g, x: g.ScaleFusion(x, g.normal(5), g.normal(5), axis=1, activation_type=1), ["Mul", "Add", "RELU"]),
     (lambda g, x: g.BatchNorm(x, g.normal(4), g.normal(4) ** 2, epsilon=0.1), ["Sub", "Mul"]),
     (lambda g, x: g.FusedBatchNorm(x, *g.normal(3, 4), g.normal(4) ** 2, epsilon=0.1), ["Sub", "Mul", "Add"]),
 ]

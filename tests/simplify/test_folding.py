@@ -59,7 +59,7 @@ def test_a_reshape_needs_no_shape_arithmetic(g):
     batch, length = size_of(g, x, 0), size_of(g, x, 1)
     heads = g.Reshape(x, g.Concat(batch, length, [-1], [4]))
     rows = g.Reshape(x, g.Concat(g.MulFusion(batch, length), [12]))
-    assert g.simplified(heads, rows) == ["Reshape"] * 2
+    assert g.simplified(heads, rows) == ["Regroup"] * 2
 
 
 def test_reshapes_that_change_nothing_go(g):
@@ -70,7 +70,7 @@ def test_reshapes_that_change_nothing_go(g):
 def test_a_reshape_keeps_sizes_that_its_input_does_not_have():
     g = Sample("dynamic")
     x, other = g.flexible(4, 3), g.flexible(6)
-    assert "Reshape" not in g.simplified(g.Reshape(x, g.Concat(size_of(g, other, 0), [-1])), g.Reshape(x, [-1, 2]))
+    assert "Regroup" not in g.simplified(g.Reshape(x, g.Concat(size_of(g, other, 0), [-1])), g.Reshape(x, [-1, 2]))
 
 
 def test_equal_shapes_are_read_once():

@@ -54,7 +54,7 @@ def test_a_reduction_that_drops_axes(g):
 
 def test_a_small_operand_is_transposed_instead(g):
     y = g.MulFusion(channels_first(g), g.random(4, 1, 1))
-    assert g.simplified(g.Transpose(y, TO_NHWC)) == ["Reshape", "Transpose", "Mul"]
+    assert g.simplified(g.Transpose(y, TO_NHWC)) == ["Regroup", "Transpose", "Mul"]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_a_result_or_weight_with_another_reader_is_not_changed(g):
 
 def test_a_scalar_is_absorbed_across_a_reshape_and_a_transpose(g):
     heads = g.Reshape(g.MatMulFusion(g.flexible(2, 5, 6), g.normal(6, 12), g.normal(12)), [0, 5, 3, 4])
-    assert g.simplified(g.MulFusion(g.Transpose(heads, [0, 2, 1, 3]), 0.5)) == ["MatMul", "Reshape", "Transpose"]
+    assert g.simplified(g.MulFusion(g.Transpose(heads, [0, 2, 1, 3]), 0.5)) == ["MatMul", "Regroup", "Transpose"]
 
 
 AROUND = [0, 0, 1, 2, 0, 3, 0, 0]

@@ -36,6 +36,7 @@ static PyObject *run_to_end(Run *run, double seconds_left) {
     run_program(run, fmin(deadline, now + SECONDS_BETWEEN_SIGNAL_CHECKS));
     Py_END_ALLOW_THREADS
     if ((now = seconds_now()) > deadline) return PyLong_FromLong(0);
+    if (run->has_fault) return PyLong_FromLong(-1);
     if (run->position < 0) return PyLong_FromLongLong(-run->position);
     if (PyErr_CheckSignals()) return NULL;
   }

@@ -57,7 +57,7 @@ static void work(Pool *pool, int self) {
     Share *share = &pool->shares[self + turn < pool->threads ? self + turn : self + turn - pool->threads];
     for (i64 index; (index = claim(share, turn == 0)) >= 0; done++) {
       const Job *job = &pool->job;
-      job->kernel(job->parameters, (Task){index, job->round, job->scratch + self * job->scratch_bytes});
+      job->kernel(job->parameters, (Task){index, job->round, job->scratch + self * job->scratch_bytes, job->fault});
     }
   }
   if (done) atomic_fetch_add(&pool->finished, done);

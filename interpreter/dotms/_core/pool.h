@@ -11,6 +11,7 @@ typedef struct {
   i64 round;
   char *scratch;  // Thread t's is at t * scratch_bytes.
   i64 scratch_bytes;
+  atomic_bool *fault;
 } Job;
 
 // `threads` counts the caller. Workers start when they are first needed.

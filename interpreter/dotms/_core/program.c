@@ -29,7 +29,7 @@ void run_program(Run *run, double pause_at) {
   set_float_mode(KERNEL_FLOAT_MODE);
   Parameters parameters;
   Job job = {.parameters = &parameters, .scratch = run->buffers[0] + header->scratch_offset,
-             .scratch_bytes = header->scratch_bytes};
+             .scratch_bytes = header->scratch_bytes, .fault = &run->has_fault};
   bool has_pool = false;
   double before = run->totals ? seconds_now() : 0;
   while (run->position >= 0) {
@@ -43,14 +43,14 @@ void run_program(Run *run, double pause_at) {
       if (step->tasks > 1 && !has_pool) has_pool = pool_acquire(run->pool);
       for (job.round = 0; job.round < step->rounds; job.round++) {
         if (step->tasks > 1 && has_pool) pool_run(run->pool, &job, step->tasks);
-        else for (i64 i = 0; i < step->tasks; i++) job.kernel(&parameters, (Task){i, job.round, job.scratch});
+        else for (i64 i = 0; i < step->tasks; i++) job.kernel(&parameters, (Task){i, job.round, job.scratch, job.fault});
       }
       if (run->totals) {
         const double now = seconds_now();
         run->totals[step->number].seconds += now - before, run->totals[step->number].calls++, before = now;
       }
     }
-    if (seconds_lately() > pause_at) break;
+    if (run->has_fault || seconds_lately() > pause_at) break;
   }
   if (has_pool) pool_release(run->pool);
   set_float_mode(callers_mode);

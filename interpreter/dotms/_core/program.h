@@ -30,6 +30,7 @@ typedef struct {
   const Kernel *kernels;
   Pool *pool;
   char **buffers;
+  atomic_bool has_fault;
   Total *totals;  // If not null, one for each step.
 } Run;
 

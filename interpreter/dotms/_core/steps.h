@@ -1,6 +1,7 @@
 // The structs and enums of steps.def, and the table of kernels that each instruction set fills.
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,6 +20,7 @@ typedef float word;  // Four bytes that a kernel may read as a float, two int16 
 typedef struct {
   i64 index, round;
   char *scratch;
+  atomic_bool *fault;  // Set by a kernel whose data breaks its rules. The run then ends after this step.
 } Task;
 
 typedef void (*Kernel)(const void *parameters, Task task);

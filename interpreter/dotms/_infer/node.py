@@ -96,7 +96,8 @@ def _check_extent(output: Fact) -> None:
 def _with_values(op: Operator, inputs: Sequence[Any], outputs: tuple[Any, ...]) -> tuple[AnyFact, ...]:
     """Add the values of small outputs, where the inputs' values or dimensions give them."""
     has_symbols = any(isinstance(fact, Fact) and fact.symbols is not None for fact in inputs)
-    if not (has_symbols or all(isinstance(fact, Fact) and fact.has_value for fact in inputs)):
+    has_names = any(type(fact) is Fact and fact.symbols is not None for fact in inputs)  # Traced sizes are values.
+    if not (has_names or all(isinstance(fact, Fact) and fact.has_value for fact in inputs)):
         return outputs
     if not (outputs and op.is_pure and all(_is_at_most(fact, SMALL) and fact.is_bare for fact in outputs)):
         return outputs

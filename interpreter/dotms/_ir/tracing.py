@@ -16,6 +16,7 @@ import numpy as np
 _Number = TypeVar("_Number", bound=float)
 _Function = Callable[[Any, Any], Any]
 _MOST_SLOTS = 2**20
+_ROUGH_FACTOR = 4
 
 
 class TraceTooLong(Exception):
@@ -194,6 +195,32 @@ def lesser(a: _Number, b: _Number) -> _Number:
 
 def greater(a: _Number, b: _Number) -> _Number:
     return cast("_Number", _apply(max, a, b))
+
+
+def at_least(a: float, b: float) -> int:
+    """1 if `a >= b`, else 0, without a guard. For `select`."""
+    return cast("int", _apply(_at_least, a, b))
+
+
+def select(condition: int, if_one: int, if_zero: int) -> int:
+    return condition * (if_one - if_zero) + if_zero
+
+
+def roughly(size: int) -> int:
+    """Its value in this run, guarded only to stay near it: for choices that decide speed and nothing else."""
+    value = example(size)
+    if is_traced(size):
+        operator.le(size, value * _ROUGH_FACTOR), operator.ge(size, value // _ROUGH_FACTOR)
+    return value
+
+
+def traced_call(function: Callable[[Any, Any], _Number], a: float, b: float) -> _Number:
+    """Call a function that needs plain numbers. A replay calls it again. It must not return a bool."""
+    return cast("_Number", _apply(function, a, b))
+
+
+def _at_least(a: float, b: float) -> int:
+    return int(a >= b)
 
 
 def _floor(number: float, _: int) -> int:

@@ -65,11 +65,32 @@ class TensorList:
     _rows: Array | None = None  # The first slots of a list that was made from a tensor, unless written since.
     _written: _Trie = _Trie({}, 0)  # noqa: RUF009 (it is immutable)
     _seen: tuple[Sizes, ...] = ()  # The first two different shapes that slots have ever had.
+    _is_set: Array | None = None  # For each of the rows, unless all are. The others hold zeros.
 
     @classmethod
     def of_rows(cls, rows: Array, element_shape: Pattern) -> "TensorList":
         merge(element_shape, rows.shape[1:])
         return cls(rows.dtype, element_shape, len(rows), footprint(rows), rows, _seen=(rows.shape[1:],))
+
+    def with_slots(self, rows: Array, is_set: Array) -> "TensorList":
+        """The same kind of list with these slots, which have its `slot_shape`."""
+        seen, mask = (rows.shape[1:],) if is_set.any() else self._seen, None if is_set.all() else is_set
+        return TensorList(self.dtype, self.element_shape, len(rows), footprint(rows), rows, _seen=seen, _is_set=mask)
+
+    def copy_slots(self, rows: Array, is_set: Array) -> None:
+        """Into zeros, with room for them all."""
+        if self._rows is not None:
+            rows[: len(self._rows)] = self._rows
+            is_set[: len(self._rows)] = True if self._is_set is None else self._is_set
+        for index, item in self._written.items():
+            rows[index], is_set[index] = item, True
+
+    @property
+    def slot_shape(self) -> Sizes | None:
+        """The one shape that its slots have had or, if none was ever set, must have."""
+        if self._seen:
+            return self._seen[0] if len(self._seen) == 1 else None
+        return self.element_shape if min(self.element_shape or (), default=0) >= 0 else None
 
     @property
     def is_blank(self) -> bool:
@@ -79,7 +100,7 @@ class TensorList:
     @property
     def common_shape(self) -> Pattern:
         """What every element is sure to fit, found without visiting them."""
-        if len(self._seen) == 1 and (self.element_shape is None or self._rows is not None):
+        if len(self._seen) == 1 and (self.element_shape is None or (self._rows is not None and self._is_set is None)):
             return self._seen[0]
         return self.element_shape
 
@@ -88,7 +109,8 @@ class TensorList:
         if not 0 <= index < self.length:
             raise InvalidModelError(f"index {index} is out of range for a list of length {self.length}")
         item = self._written.get(index)
-        return self._rows[index, ...] if item is None and self._rows is not None else item
+        is_row = item is None and self._rows is not None and (self._is_set is None or self._is_set[index])
+        return self._rows[index, ...] if is_row and self._rows is not None else item
 
     def put(self, index: int, item: Array) -> "TensorList":
         """A new list with that slot replaced. An index equal to the length appends."""
@@ -106,7 +128,8 @@ class TensorList:
             item = item.copy()  # The view would keep more alive than it counts for.
         length, replaced = max(self.length, index + 1), self._written.get(index)
         nbytes = self.nbytes + footprint(item) - (0 if replaced is None else footprint(replaced))
-        return TensorList(item.dtype, element_shape, length, nbytes, self._rows, self._written.put(index, item), seen)
+        written = self._written.put(index, item)
+        return TensorList(item.dtype, element_shape, length, nbytes, self._rows, written, seen, self._is_set)
 
     def items(self) -> Iterator[tuple[int, Array]]:
         """The slots that are set."""
@@ -139,8 +162,11 @@ class TensorList:
             yield from self._seen
             return
         yield from (item.shape for _, item in self._written.items())
-        if (rows := self._rows) is not None and sum(i < len(rows) for i, _ in self._written.items()) < len(rows):
-            yield rows.shape[1:]
+        if (rows := self._rows) is not None:
+            remains = np.ones(len(rows), bool) if self._is_set is None else self._is_set.copy()
+            remains[[index for index, _ in self._written.items() if index < len(rows)]] = False
+            if remains.any():
+                yield rows.shape[1:]
 
 
 def merge(a: Pattern, b: Pattern) -> Pattern:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from dotms._core import engine
-from dotms._ir.dtypes import UINT8, Array, DType
+from dotms._ir.dtypes import INT32, UINT8, Array, DType
 from dotms._ir.facts import Fact, TracedFact
 from dotms._ir.tensor import Tensor
+from dotms._ir.tracing import example
 from dotms._native.instructions import Instruction
 from dotms._native.link import link
 from dotms._native.machine import Machine, divide_up
@@ -18,6 +19,8 @@ from dotms._runtime.state import Job
 
 _BYTES_PER_CYCLE = 8
 _SHORTEST_FILLING = 1024
+_SHORT_LINE = 64  # Bytes.
+_LONG_ITEM = 128
 
 
 _T = TypeVar("_T")
@@ -50,6 +53,10 @@ class Assembler:
     def output_shapes(self) -> list[Sizes]:
         """Of the node that is being lowered."""
         return [cast("Sizes", cast("Fact", fact).shape) for fact in self.jobs[0].outputs]
+
+    @property
+    def output_dtypes(self) -> list[DType]:
+        return [cast("Fact", fact).dtype for fact in self.jobs[0].outputs]
 
     @property
     def input_facts(self) -> Sequence[Fact]:
@@ -111,6 +118,10 @@ class Assembler:
         self.machine.check_memory(nbytes, "it needs")
         return View.whole(Buffer(nbytes), dtype, tuple(shape))
 
+    def sizes(self, size: int) -> View:
+        """An int32 scalar that holds a traced size."""
+        return View.whole(SizesBuffer(TracedFact(INT32, np.fromiter([size], object).reshape(()))), INT32, ())
+
     def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
         """What `make` computes from lasting constants, shared among plans by its key. See `lasting`."""
         self.is_repeatable = False
@@ -121,8 +132,9 @@ class Assembler:
 
     def lasting(self, array: Array) -> View:
         """A constant that counts as a prepared weight."""
-        self.machine.count_weights(array.nbytes)
-        return View.of(array, key=object())
+        memory = self.machine.allocate_weights(array.nbytes).view(array.dtype).reshape(array.shape)
+        memory[...] = array
+        return View.of(memory, key=object())
 
     def filled(self, dtype: DType, value: int, count: int) -> View:
         """At least `count` equal elements. Few lengths serve all counts."""
@@ -148,7 +160,7 @@ class Assembler:
         def make() -> View:
             memory = self.machine.allocate_weights(int(nbytes))
             helper = Assembler(self.machine)
-            fill(helper, source, result := View.of(memory))
+            fill(helper, source, result := View.of(memory, key=object()))
             program = link(helper.instructions, [], self.machine)
             arena = self.machine.take_arena(program.arena_bytes)
             engine.run(self.machine.pool, self.machine.isa, program.code, math.inf, 0, arena)
@@ -183,9 +195,7 @@ class Assembler:
         axes = [(size, x * item, y * item) for size, x, y in zip(shape, *strides, strict=True)]
         if axes and axes[-1][1:] == (item, item):
             item *= axes.pop()[0]
-        elif len(axes) > 1:  # The kernel transposes fast when the source's dense axis is next to last.
-            axes[:-1] = sorted(axes[:-1], key=lambda axis: axis[1] == item)
-        axes = [*axes, (1, 0, 0)] if len(axes) == 1 and item > 128 else axes
+        axes = _in_copying_order(axes, example(item))
         axes = [(1, 0, 0)] * (2 - len(axes)) + axes
         rows = math.prod(size for size, *_ in axes[:-1])
         tasks, task_rows = self.machine.split(rows, axes[-1][0] * divide_up(item, _BYTES_PER_CYCLE), 4)
@@ -200,3 +210,18 @@ class Assembler:
             task_rows=task_rows,
             axes=axes,
         )
+
+
+def _in_copying_order(axes: list[tuple[int, int, int]], item: int) -> list[tuple[int, int, int]]:
+    """Each is a size and two strides in bytes. Any order is right; the kernel's inner loop runs along the last."""
+    if len(axes) == 1:
+        return [*axes, (1, 0, 0)] if item > _LONG_ITEM else axes  # Threads share out the other axes.
+    line = item
+    for position in reversed(range(len(axes))):
+        if line >= _SHORT_LINE:
+            break
+        if position < len(axes) - 1 and example(axes[position][0]) >= _SHORT_LINE:  # A long loop beats many short ones.
+            return [*axes[:position], *axes[position + 1 :], axes[position]]
+        line *= example(axes[position][0])
+    # The kernel transposes fast when the source's dense axis is next to last.
+    return [*sorted(axes[:-1], key=lambda axis: example(axis[1]) == item), *axes[-1:]]

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from dotms._errors import LimitError
-from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.facts import Fact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
+from dotms._ir.values import Closure
 from dotms._native.assembler import Assembler
 from dotms._native.loops import compile_loop
 from dotms._native.lower import add_job
@@ -45,5 +46,5 @@ class NativeBackend:
             largest = max(taken, key=output_bytes)
             raise largest.node.blame(error, largest.inputs) from None
 
-    def compile_loop(self, graph: Graph, subgraph: int, arguments: Sequence[AnyFact]) -> Loop | None:
-        return compile_loop(graph, subgraph, arguments, self.machine)
+    def compile_loop(self, graph: Graph, closure: Closure) -> Loop | None:
+        return compile_loop(graph, closure, self.machine)

@@ -22,7 +22,7 @@ _BODIES = {name: body for kind, name, body in _LINES if kind != "enum"}
 KERNEL_NUMBERS = {name: i for i, name in enumerate(name for kind, name, _ in _LINES if kind == "kernel")} | {
     "Jump": JUMP
 }
-_ENUMERATORS = {name: i for kind, _, body in _LINES if kind == "enum" for i, name in enumerate(body.split(", "))}
+ENUMERATORS = {name: i for kind, _, body in _LINES if kind == "enum" for i, name in enumerate(body.split(", "))}
 
 
 def lay_out(struct_name: str, fields: Mapping[str, Any]) -> tuple[list[Any], list[tuple[int, View]]]:
@@ -55,7 +55,7 @@ def _fill(name: str, fields: Mapping[str, Any], base: int, words: list[Any], poi
             elif kind == "double":
                 words[at] = float(value)
             else:
-                words[at] = _ENUMERATORS[value] if type(value) is str else value
+                words[at] = ENUMERATORS[value] if type(value) is str else value
         else:
             size = len(codes_of(kind))
             for element in value if length else [value]:

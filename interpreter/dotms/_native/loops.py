@@ -4,28 +4,31 @@ A block is a subgraph with given shapes, all of whose nodes have native kernels.
 the arena, so a tail call is a few copies and a jump. A call to anything that is not a block leaves the program.
 """
 
-import itertools
+import functools
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from dotms._errors import Error
 from dotms._ir.dtypes import Array
-from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.facts import AnyFact, Fact, fact_of
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
-from dotms._ir.values import Closure
+from dotms._ir.values import Closure, TensorList, Value
 from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.link import Program, link
+from dotms._native.lists import MOST_WRITES, ListBuffer, add_list_job
 from dotms._native.lower import add_job, is_native
 from dotms._native.machine import Machine
 from dotms._native.passes import optimize
 from dotms._native.runs import call_program
 from dotms._native.views import Buffer, View
 from dotms._ops.control.calls import PartialFusion, Switch, is_tail_call
+from dotms._ops.control.lists import TensorListGetItem, TensorListSetItem
 from dotms._runtime.segments import Outline
 from dotms._runtime.state import Job, RunState
 
@@ -39,12 +42,15 @@ class _Call(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        return self.subgraph, *((view.dtype, view.shape) for view in self.arguments)
+        """A list never moves, so a block serves only the lists that it was made for."""
+        return self.subgraph, *(view if _is_list(view) else (view.dtype, view.shape) for view in self.arguments)
 
 
 @dataclass(slots=True, eq=False)
 class _Block:
-    parameters: list[View | None]  # None for one that nothing reads.
+    entry: _Call  # With its parameters' places.
+    is_read: list[bool]  # For each parameter.
+    written_lists: list[View]
     body: list[Instruction]
     condition: View | None
     calls: list[_Call]  # One; or, with a condition, for true and for false.
@@ -55,7 +61,8 @@ class _Block:
 class NativeLoop:
     machine: Machine
     program: Program
-    exits: list[_Call]  # Each argument is a constant or a buffer of its own.
+    entry: _Call
+    exits: list[_Call]  # Each argument is a constant, a list or a buffer of its own.
 
     @property
     def nbytes(self) -> int:
@@ -63,29 +70,45 @@ class NativeLoop:
 
     def __call__(self, closure: Closure, state: RunState) -> Closure:
         """Run until a call leaves the loop, and return that call."""
-        results = [
-            [v.elements() if v.is_constant else np.empty(v.shape, v.dtype) for v in e.arguments] for e in self.exits
-        ]
-        pairs = zip(itertools.chain(*results), (view for call in self.exits for view in call.arguments), strict=True)
-        arrays: list[Array] = [
-            *map(np.ascontiguousarray, closure.arguments),
-            *(a for a, view in pairs if not view.is_constant),
-        ]
+        given: Sequence[Any] = closure.arguments
+        memory: dict[Buffer, Any] = {}
+        for buffer, value in zip((view.buffer for view in self.entry.arguments), given, strict=True):
+            if not isinstance(buffer, ListBuffer):
+                memory[buffer] = np.ascontiguousarray(value)
+            elif (
+                buffer.is_read
+                and memory.setdefault(buffer, buffer.laid_out(value, self.machine.max_memory // 4)) is None
+            ):
+                return closure  # Unset slots cost nothing outside the loop.
+        for call in self.exits:
+            memory.update(
+                (view.buffer, np.empty(view.shape, view.dtype)) for view in call.arguments if _is_computed(view)
+            )
         if state.recording:
             state.recording.resolver = None
-        taken = call_program(self.machine, self.program, state, arrays) - _FIRST_EXIT
-        return Closure(self.exits[taken].subgraph, tuple(results[taken]))
+        call = self.exits[call_program(self.machine, self.program, state, memory.values()) - _FIRST_EXIT]
+
+        def value_of(view: View) -> Value:
+            if not isinstance(buffer := view.buffer, ListBuffer):
+                return view.elements() if view.is_constant else cast("Array", memory[buffer])
+            items: TensorList = given[buffer.position]
+            return buffer.read_back(items, memory[buffer]) if buffer.is_written else items
+
+        return Closure(call.subgraph, tuple(map(value_of, call.arguments)))
 
 
-def compile_loop(graph: Graph, index: int, arguments: Sequence[AnyFact], machine: Machine) -> NativeLoop | None:
+def compile_loop(graph: Graph, closure: Closure, machine: Machine) -> NativeLoop | None:
     """None unless the call leads back to itself through blocks alone."""
-    if not all(map(is_native, arguments)):
-        return None
-    facts = cast(Sequence[Fact], arguments)
-    entry = _Call(index, [View.whole(Buffer(fact.nbytes), fact.dtype, fact.sizes) for fact in facts])
-    compiler = _Compiler(graph, machine)
+    arguments = []
+    for position, value in enumerate(closure.arguments):
+        if isinstance(value, TensorList):
+            arguments.append(ListBuffer(position, value).view)
+        elif isinstance(value, np.ndarray) and is_native(fact_of(value)):
+            arguments.append(View.whole(Buffer(value.nbytes), value.dtype, value.shape))
+        else:
+            return None
     try:
-        return compiler.compile(entry)
+        return _Compiler(graph, machine).compile(_Call(closure.subgraph, arguments))
     except Error:  # Too much memory at once; trip by trip it may fit.
         return None
 
@@ -113,49 +136,83 @@ class _Compiler:
             self._emit_block(block)
         for position, target in self.jumps:
             self.code[position] = Instruction("Jump", {"if_true": target.start})
-        externals = [view.buffer for call in (entry, *self.exits) for view in call.arguments if not view.is_constant]
-        return NativeLoop(self.machine, link(self.code, externals, self.machine, self.fixed), self.exits)
+        externals = [
+            view.buffer for view in entry.arguments if not isinstance(view.buffer, ListBuffer) or view.buffer.is_read
+        ]
+        externals += [view.buffer for call in self.exits for view in call.arguments if _is_computed(view)]
+        return NativeLoop(self.machine, link(self.code, externals, self.machine, self.fixed), entry, self.exits)
 
     def _block(self, call: _Call) -> _Block | None:
         subgraph, asm = self.graph.subgraphs[call.subgraph], Assembler(self.machine)
-        asm.views.update(zip(subgraph.inputs, self._places(call.arguments), strict=True))
-        known: dict[Tensor, AnyFact] = {tensor: Fact(view.dtype, view.shape) for tensor, view in asm.views.items()}
-        closures: dict[Tensor, Job] = {}
+        if len(lists := list(filter(_is_list, call.arguments))) > len(set(lists)):
+            return None  # Writing under one name would change the other.
+        entry = _Call(call.subgraph, self._places(call.arguments))
+        asm.views.update(zip(subgraph.inputs, entry.arguments, strict=True))
         try:
-            jobs, end = Outline(subgraph, call.subgraph).infer(0, known)
-            for job in jobs:
-                if isinstance(job.node.op, PartialFusion | Switch):
-                    closures[job.node.outputs[0]] = job
-                elif not add_job(asm, job):
-                    return None
+            jobs, end = Outline(subgraph, call.subgraph).infer(
+                0, {tensor: _fact(view) for tensor, view in asm.views.items()}
+            )
+            if end == len(subgraph.nodes) or not is_tail_call(last := subgraph.nodes[end]) or not _add_jobs(asm, jobs):
+                return None
         except Error:  # This branch may never be taken. If it is, the planner reports the fault.
             return None
-        if end == len(subgraph.nodes) or not is_tail_call(last := subgraph.nodes[end]):
-            return None
-        targets, condition = [closures.get(last.inputs[0])], None
+        makers = {tensor: job for job in jobs for tensor in job.node.outputs}
+        targets, condition = [makers.get(last.inputs[0])], None
         if (switch := targets[0]) and isinstance(switch.node.op, Switch):
-            targets = [closures.get(tensor) for tensor in switch.node.inputs[1:]]
+            targets = [makers.get(tensor) for tensor in switch.node.inputs[1:]]
             condition = asm.view_of(switch.node.inputs[0], cast(Fact, switch.inputs[0]))
         calls = [bound for target in targets if target and (bound := _bound_call(asm, target))]
         if len(calls) < len(targets):
             return None
         read = {tensor for node in subgraph.nodes for tensor in node.inputs}
-        kept = {view.buffer for bound in calls for view in bound.arguments}
-        parameters = [asm.views[tensor] if tensor in read else None for tensor in subgraph.inputs]
-        return _Block(parameters, optimize(asm, kept), condition, calls)
+        written = [asm.views[job.node.outputs[0]] for job in jobs if isinstance(job.node.op, TensorListSetItem)]
+        kept = {view.buffer for bound in calls for view in bound.arguments} | (
+            {condition.buffer} if condition else set()
+        )
+        block = _Block(
+            entry,
+            [tensor in read for tensor in subgraph.inputs],
+            list(dict.fromkeys(written)),
+            optimize(asm, kept),
+            condition,
+            calls,
+        )
+        self._write_in_place(block, kept)
+        return block if len(written) <= MOST_WRITES else None
+
+    def _write_in_place(self, block: _Block, kept: set[Buffer]) -> None:
+        """Where a parameter is copied only to be changed and passed on, change the parameter itself."""
+        for copy in [i for i in block.body if i.kernel == "Copy" and i.overwrite and i.overwrite[1].buffer in kept]:
+            old, new = (view.buffer for view in copy.overwrite or ())
+            later = block.body[(position := block.body.index(copy)) + 1 :]
+            if old not in self.fixed or old in kept or any(view.buffer is old for i in later for _, view in i.pointers):
+                continue
+            moved = functools.partial(_moved, source=new, target=old)
+            block.body[position:] = [
+                i.renamed(moved, i.jobs) if any(view.buffer is new for _, view in i.pointers) else i for i in later
+            ]
+            block.calls = [_Call(call.subgraph, list(map(moved, call.arguments))) for call in block.calls]
+            block.condition = block.condition and moved(block.condition)
+            kept.add(old)
+            return self._write_in_place(block, kept)
+        return None
 
     def _places(self, arguments: Sequence[View]) -> list[View]:
         """A parameter that is passed on keeps its place, so what a loop only carries is never copied."""
         places: dict[Buffer, View] = {}
         for view in arguments:
-            if not (view.buffer in self.fixed and view.is_whole and view.buffer not in places):
+            if not (_is_list(view) or (view.buffer in self.fixed and view.is_whole and view.buffer not in places)):
                 view = View.whole(Buffer(view.size * view.dtype.itemsize), view.dtype, view.shape)
             places[view.buffer] = view
-        self.fixed.update(places)
+        self.fixed.update(buffer for buffer in places if not isinstance(buffer, ListBuffer))
         return list(places.values())
 
     def _emit_block(self, block: _Block) -> None:
         block.start = len(self.code)
+        for items in block.written_lists:  # Python makes one trip, and comes back with more room.
+            test = self._reserve_jump()
+            self._emit_exit(block.entry)
+            self.code[test] = Instruction("Jump", {"condition": items, "if_true": len(self.code), "if_false": test + 1})
         self.code += block.body
         if block.condition is None:
             return self._emit_call(block.calls[0])
@@ -166,27 +223,64 @@ class _Compiler:
         return self._emit_call(block.calls[1])
 
     def _emit_call(self, call: _Call) -> None:
+        if not (block := self.blocks.get(call.key)):
+            return self._emit_exit(call)
+        asm, places = Assembler(self.machine), zip(call.arguments, block.entry.arguments, block.is_read, strict=True)
+        moves = [(new, old) for new, old, is_read in places if is_read and new != old]
+        # Arguments bind all at once, so one that another is about to replace goes through a copy.
+        replaced = {target.buffer for _, target in moves}
+        for source, target in [(asm.copied(s) if s.buffer in replaced else s, t) for s, t in moves]:
+            asm.copy(source, target)
+        self.code += asm.instructions
+        return self.jumps.append((self._reserve_jump(), block))
+
+    def _emit_exit(self, call: _Call) -> None:
         asm = Assembler(self.machine)
-        if block := self.blocks.get(call.key):
-            moves = [
-                (new, old) for new, old in zip(call.arguments, block.parameters, strict=True) if old and new != old
-            ]
-            # Arguments bind all at once, so one that another is about to replace goes through a copy.
-            replaced = {target.buffer for _, target in moves}
-            for source, target in [(asm.copied(s) if s.buffer in replaced else s, t) for s, t in moves]:
-                asm.copy(source, target)
-            self.code += asm.instructions
-            self.jumps.append((self._reserve_jump(), block))
-        else:
-            self.exits.append(_Call(call.subgraph, [v if v.is_constant else asm.copied(v) for v in call.arguments]))
-            self.code += [*asm.instructions, Instruction("Jump", {"if_true": 1 - _FIRST_EXIT - len(self.exits)})]
+        self.exits.append(_Call(call.subgraph, [asm.copied(v) if _is_computed(v) else v for v in call.arguments]))
+        self.code += [*asm.instructions, Instruction("Jump", {"if_true": 1 - _FIRST_EXIT - len(self.exits)})]
 
     def _reserve_jump(self) -> int:
         self.code.append(Instruction("Jump", {}))
         return len(self.code) - 1
 
 
+def _add_jobs(asm: Assembler, jobs: Sequence[Job]) -> bool:
+    """All but those that make closures. A list is written in place, so its old value must have no later reader."""
+    last_reads: dict[Tensor, float] = {t: job.position for job in jobs for t in job.node.inputs}
+    last_reads |= {t: math.inf for job in jobs if isinstance(job.node.op, PartialFusion) for t in job.node.inputs}
+    for job in jobs:
+        match job.node.op:
+            case PartialFusion() | Switch():
+                is_added = True
+            case TensorListGetItem():
+                is_added = add_list_job(asm, job)
+            case TensorListSetItem():
+                is_added = last_reads[job.node.inputs[0]] == job.position and add_list_job(asm, job)
+            case _:
+                is_added = add_job(asm, job)
+        if not is_added:
+            return False
+    return True
+
+
 def _bound_call(asm: Assembler, job: Job) -> _Call | None:
-    if not isinstance(op := job.node.op, PartialFusion) or not all(map(is_native, job.inputs)):
+    pairs = list(zip(job.node.inputs, job.inputs, strict=True))
+    if not isinstance(op := job.node.op, PartialFusion) or not all(t in asm.views or is_native(f) for t, f in pairs):
         return None
-    return _Call(op.sub_graph_index, list(map(asm.view_of, job.node.inputs, cast(Sequence[Fact], job.inputs))))
+    return _Call(op.sub_graph_index, [asm.view_of(tensor, cast(Fact, fact)) for tensor, fact in pairs])
+
+
+def _is_list(view: View) -> bool:
+    return isinstance(view.buffer, ListBuffer)
+
+
+def _is_computed(view: View) -> bool:
+    return not (view.is_constant or _is_list(view))
+
+
+def _fact(view: View) -> AnyFact:
+    return view.buffer.fact if isinstance(view.buffer, ListBuffer) else Fact(view.dtype, view.shape)
+
+
+def _moved(view: View, source: Buffer, target: Buffer) -> View:
+    return view._replace(buffer=target) if view.buffer is source else view

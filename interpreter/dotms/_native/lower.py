@@ -11,7 +11,7 @@ from dotms._ir.facts import AnyFact, Fact
 from dotms._native.assembler import Assembler, Preparation
 from dotms._native.instructions import Instruction
 from dotms._native.lowerings.registry import lower
-from dotms._native.views import Buffer, View
+from dotms._native.views import Buffer, SizesBuffer, View
 from dotms._runtime.state import Job
 
 
@@ -61,7 +61,7 @@ class _Renaming(dict[Buffer, Buffer]):
     """Temporaries get new buffers as they turn up. Constants that are not listed stay."""
 
     def __missing__(self, old: Buffer) -> Buffer:
-        self[old] = new = old if old.is_constant else Buffer(old.nbytes)
+        self[old] = new = old if old.is_constant or isinstance(old, SizesBuffer) else Buffer(old.nbytes)
         return new
 
     def view(self, old: View) -> View:

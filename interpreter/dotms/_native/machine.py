@@ -52,13 +52,10 @@ class Machine:
         made: _T = self._derived[key]
         return made
 
-    def count_weights(self, nbytes: int) -> None:
-        self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
-        self._weight_bytes += nbytes
-
     def allocate_weights(self, nbytes: int) -> Array:
         """Aligned memory. Weights lie in running order in slabs large enough for huge pages."""
-        self.count_weights(nbytes)
+        self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
+        self._weight_bytes += nbytes
         try:
             slab = self._slabs.pop()
         except IndexError:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dotms._core import engine
+from dotms._errors import DataFault
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.tensor import Tensor
 from dotms._ir.tracing import Trace
@@ -33,6 +34,8 @@ def call_program(machine: Machine, program: Program, state: RunState, arrays: It
         exit_number = engine.run(machine.pool, machine.isa, program.code, seconds, clock, arena, *arrays)
     finally:
         machine.idle_arenas.append(arena)
+    if exit_number < 0:
+        raise DataFault("a kernel met an index out of range or a division by zero")
     if not exit_number:
         raise state.timed_out()
     if state.recording:

@@ -8,7 +8,7 @@ import numpy as np
 
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.facts import Fact
-from dotms._ir.tracing import memo_key
+from dotms._ir.tracing import example, memo_key
 from dotms._ops.array.slicing import Index, span_of
 
 Sizes = tuple[int, ...]
@@ -88,6 +88,18 @@ class View(NamedTuple):
     def geometry(self) -> Hashable:
         """Where its elements lie, for the key of a memo."""
         return memo_key((*self.shape, *self.strides, self.offset, self.buffer.nbytes))
+
+    @property
+    def memory_order(self) -> Sizes:
+        """The axes from the longest stride to the shortest. Those that do not move through memory keep their places.
+
+        It adds no guard, so it is only for choices that are right in any order.
+        """
+        steps = [
+            abs(example(stride)) * (example(size) > 1) for size, stride in zip(self.shape, self.strides, strict=True)
+        ]
+        moving = iter(sorted((axis for axis, step in enumerate(steps) if step), key=lambda axis: -steps[axis]))
+        return tuple([next(moving) if step else axis for axis, step in enumerate(steps)])
 
     def transient(self) -> "View":
         """The same elements, but not as a lasting constant."""

@@ -1,19 +1,24 @@
 """Operators that the simplifier makes out of several nodes. No file holds them."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dotms._ir.dims import Dim, Shape, differ, product, shape_text
-from dotms._ir.dtypes import Array
+from dotms._errors import DataFault
+from dotms._ir.dims import Dim, Shape, differ, minimum, product, shape_text
+from dotms._ir.dtypes import INT32, Array, DType
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator, Wrapper, parameters
+from dotms._ops.array.masking import NonZero
 from dotms._ops.array.reshape import Reshaping
+from dotms._ops.detection.boxes import NonMaxSuppression
 from dotms._ops.math.activation import Activation, PReLUFusion
 from dotms._ops.nn.linear import MatMulFusion
+from dotms._ops.nn.normalization import LayerNormFusion
 from dotms._ops.nn.softmax import Softmax
-from dotms._ops.rules import broadcast, require, same_shape
+from dotms._ops.numerics import long_sum
+from dotms._ops.rules import broadcast, require, same_shape, with_dim
 
 HEADS_AFTER_ROWS = (0, 2, 1, 3)
 
@@ -151,3 +156,115 @@ class Regroup(Reshaping):
         for axis in axes:
             factor = factor * x.shape[axis]
         return factor
+
+
+@parameters
+class RmsNorm(LayerNormFusion):
+    """A layer norm of the last axis that subtracts no mean."""
+
+    def run(self, x: Array, gamma: Array, beta: Array) -> Array:
+        y: Array = x / np.sqrt(long_sum(np.square(x), -1) / np.float32(x.shape[-1]) + np.float32(self.epsilon))
+        y *= gamma
+        y += beta
+        return y
+
+
+class Link(NamedTuple):
+    op: Operator
+    sources: tuple[int, ...]  # Among the chain's inputs, followed by the results of its links.
+    dtype: DType
+
+
+@parameters
+class Chain(Operator):
+    """Elementwise operators that run as one pass. The result is the last one's."""
+
+    links: tuple[Link, ...]
+
+    keeps_samples_apart = True
+
+    @property
+    def name(self) -> str:
+        return "+".join(dict.fromkeys(link.op.name for link in self.links))
+
+    def infer(self, *inputs: Fact) -> Fact:
+        return self._results("infer", inputs)[-1]  # type: ignore[no-any-return]
+
+    def run(self, *inputs: Array) -> Array:
+        return self._results("run", inputs)[-1]  # type: ignore[no-any-return]
+
+    def scratch_bytes(self, *inputs: Fact) -> int:
+        return sum(fact.nbytes for fact in self._results("infer", inputs)[len(inputs) : -1])
+
+    def _results(self, method: str, inputs: Sequence[Any]) -> list[Any]:
+        values = list(inputs)
+        for op, sources, _ in self.links:
+            result = getattr(op, method)(*(values[source] for source in sources))
+            values.append(np.asarray(result) if isinstance(result, np.generic) else result)
+        return values
+
+
+@parameters
+class Padded(Operator):
+    """The rows that NonZero or NonMaxSuppression finds, in room for as many as there can be; and their number."""
+
+    op: NonZero | NonMaxSuppression
+    most: int = 0  # Boxes per class.
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, Fact]:
+        self.op.infer(*inputs)
+        if isinstance(self.op, NonZero):
+            return Fact(INT32, (inputs[0].size, inputs[0].rank)), Fact(INT32, (1,))
+        images, classes, boxes = inputs[1].shape
+        return Fact(INT32, (images * classes * minimum(boxes, self.most), 3)), Fact(INT32, (1,))
+
+    def run(self, *inputs: Array) -> tuple[Array, Array]:
+        rows = np.empty(self.infer(*(Fact(x.dtype, x.shape) for x in inputs))[0].sizes, INT32)
+        found = self.op.run(*inputs).T if isinstance(self.op, NonZero) else self.op.run(*inputs)
+        rows[: len(found)] = found
+        return rows, np.array([len(found)], INT32)
+
+    def scratch_bytes(self, *inputs: Fact) -> int:
+        return self.op.scratch_bytes(*inputs)
+
+
+@parameters
+class Window(Operator):
+    """`length` elements of an axis, from a start that is data. Its shape does not depend on that."""
+
+    axis: int
+    length: int
+    wraps: bool = False  # Whether a negative start counts from the end. Then the length is 1.
+
+    def infer(self, x: Fact, start: Fact) -> Fact:
+        return x.like(shape=with_dim(x.shape, self.axis, self.length))
+
+    def run(self, x: Array, start: Array) -> Array:
+        size, first = x.shape[self.axis], start.item()
+        return x[_span(self.axis, first + size * (self.wraps and first < 0), self.length, size)]
+
+
+@parameters
+class Overwrite(Operator):
+    """A copy of `x` in which `part` replaces some elements of an axis, from a start that is data."""
+
+    axis: int
+
+    def infer(self, x: Fact, part: Fact, start: Fact) -> Fact:
+        same_shape(with_dim(x.shape, self.axis), with_dim(part.shape, self.axis), "the shapes apart from the axis")
+        return x.like()
+
+    def run(self, x: Array, part: Array, start: Array) -> Array:
+        y = x.copy()
+        y[_span(self.axis, start.item(), part.shape[self.axis], x.shape[self.axis])] = part
+        return y
+
+
+def _span(axis: int, start: int, length: int, size: int) -> tuple[slice, ...]:
+    if not 0 <= start <= size - length:
+        raise DataFault("a slice is out of range")
+    return *[slice(None)] * axis, slice(start, start + length)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
-from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.facts import Fact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._ir.tracing import Trace
@@ -65,8 +65,8 @@ class Backend(Protocol):
     def take_jobs(self, jobs: Sequence[Job], start: int, last_reads: Mapping[Tensor, int]) -> Kernel | None:
         """One kernel for as many jobs from `start` as it can take, whose results are all that later nodes read."""
 
-    def compile_loop(self, graph: Graph, subgraph: int, arguments: Sequence[AnyFact]) -> Loop | None:
-        """For a tail call that leads back to itself."""
+    def compile_loop(self, graph: Graph, closure: Closure) -> Loop | None:
+        """For a tail call that leads back to itself. It serves all arguments with the same signatures."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,5 +84,5 @@ class NumpyBackend:
     def take_jobs(self, jobs: Sequence[Job], start: int, last_reads: Mapping[Tensor, int]) -> None:
         return None
 
-    def compile_loop(self, graph: Graph, subgraph: int, arguments: Sequence[AnyFact]) -> None:
+    def compile_loop(self, graph: Graph, closure: Closure) -> None:
         return None

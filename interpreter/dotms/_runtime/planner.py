@@ -92,9 +92,7 @@ class Planner:
         """For the first segment of a tail call that has come round again."""
         start, signatures = time.perf_counter(), list(map(signature_of, closure.arguments))
         segment.may_loop = False
-        segment.loop = self.backend.compile_loop(
-            segment.version.graph, closure.subgraph, list(map(fact_for, signatures))
-        )
+        segment.loop = self.backend.compile_loop(segment.version.graph, closure)
         return self._keep((segment.version.outlines[closure.subgraph].entry, *signatures), segment, start, state).loop
 
     def _pattern(self, shapes: Sequence[Sizes]) -> tuple[Sizes, ...]:

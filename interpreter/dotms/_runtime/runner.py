@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dotms._errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
+from dotms._errors import DataFault, Error, InputError, InvalidModelError, LimitError, UnsupportedError
 from dotms._ir.dtypes import Array
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
@@ -28,10 +28,15 @@ class Runner:
         return Runner(graph, self.backend, self.timeout)
 
     def run(
-        self, arrays: Sequence[Array], *, observer: Observer | None = None, recording: Recording | None = None
+        self,
+        arrays: Sequence[Array],
+        *,
+        observer: Observer | None = None,
+        recording: Recording | None = None,
+        state: RunState | None = None,
     ) -> list[Array]:
         """Fresh arrays for the graph's outputs."""
-        shapes, state = tuple([array.shape for array in arrays]), RunState(self.timeout, observer, recording)
+        shapes, state = tuple([array.shape for array in arrays]), state or RunState(self.timeout, observer, recording)
         try:
             segment = self.planner.segments.get(shapes) or self.planner.start(shapes, state)
             if segment.direct:
@@ -39,6 +44,8 @@ class Runner:
                     recording.resolver = segment.resolver
                 return segment.direct(arrays, state)
             results = execute(self.planner, segment, arrays, state)
+        except DataFault:
+            return self._reference().run(arrays, state=state)
         except (InvalidModelError, InputError) as error:
             raise self._explained(error, shapes, arrays, state) from None
         except MemoryError:
@@ -59,7 +66,7 @@ class Runner:
         """Raises what a run would raise before it reads any data."""
         state = RunState(None)
         try:
-            return self.planner.start(tuple(shapes), state)
+            return self.planner.segments.get(tuple(shapes)) or self.planner.start(tuple(shapes), state)
         except InvalidModelError as error:
             raise self._explained(error, shapes, None, state) from None
 
@@ -75,13 +82,16 @@ class Runner:
         taken.add(id(value))
         return value
 
+    def _reference(self) -> "Runner":
+        return Runner(self.graph, NumpyBackend(self.backend.max_memory), self.timeout)
+
     def _explained(
         self, error: Error, shapes: Sequence[Sizes], arrays: Sequence[Array] | None, state: RunState
     ) -> Error:
         """An optimized graph has other nodes than the file, so the reference meets the fault again and words it."""
         if self.backend.specializes:
             reference, state.observer, state.recording = (
-                Planner(self.graph, NumpyBackend(self.backend.max_memory)),
+                self._reference().planner,
                 None,
                 None,
             )

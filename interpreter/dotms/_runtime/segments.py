@@ -47,6 +47,7 @@ class ListSignature(NamedTuple):
     dtype: DType | None
     element_shape: Pattern
     is_blank: bool
+    slot_shape: Sizes | None  # Only a native loop relies on it.
 
 
 Signature = ArraySignature | ListSignature | None
@@ -54,7 +55,11 @@ Signature = ArraySignature | ListSignature | None
 
 def signature_of(value: Value, need: Need = Need.NOTHING) -> Signature:
     if type(value) is not np.ndarray:
-        return ListSignature(value.dtype, value.common_shape, value.is_blank) if isinstance(value, TensorList) else None
+        return (
+            ListSignature(value.dtype, value.common_shape, value.is_blank, value.slot_shape)
+            if isinstance(value, TensorList)
+            else None
+        )
     elements: Sizes | bytes | None = None
     if need and value.dtype.kind == "i" and value.size <= _MOST_SIZES:
         elements = tuple(value.ravel().tolist())
@@ -112,8 +117,10 @@ class Outline:
             inputs = [known.get(tensor) or self._constants[tensor] for tensor in node.inputs]
             key = (self._kinds[position], *[_identity(known[tensor]) for tensor in node.inputs if tensor.value is None])
             if (outputs := seen.get(key)) is None:
+                if lacks_values(node, inputs):
+                    return jobs, position
                 outputs = infer_node(node, inputs)
-                if isinstance(node.op, Call) or lacks_values(node, inputs) or not all(map(_is_sized, outputs)):
+                if isinstance(node.op, Call) or not all(map(_is_sized, outputs)):
                     return jobs, position
                 if all(type(fact) is Fact and fact.is_bare for fact in outputs):
                     seen[key] = outputs

@@ -4,25 +4,42 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dotms._infer.graph import infer_graph
-from dotms._ir.facts import Fact
+from dotms._ir.facts import AnyFact, Fact
 from dotms._ir.graph import Graph
-from dotms._simplify import activations, attention, canonical, epilogues, folding, layer_norm, transposes, weights
+from dotms._ir.tensor import Tensor
+from dotms._ops.fused import Overwrite, Window
+from dotms._simplify import (
+    activations,
+    attention,
+    canonical,
+    chains,
+    data_shapes,
+    epilogues,
+    folding,
+    norms,
+    transposes,
+    weights,
+)
 from dotms._simplify.constants import Constants
 from dotms._simplify.rewriter import Rewriter, Rule
 
 _TIDYING: list[Rule] = [folding.known_value, folding.constant_inputs, folding.repeated, transposes.merge]
 
+_STEADYING: list[Rule] = [data_shapes.slide_window, data_shapes.overwrite]
 # Patterns are found in plain forms first, because fusing an epilogue would hide them.
 _PASSES: list[list[Rule]] = [
     [
         *_TIDYING,
         folding.reshape_by_own_sizes,
+        data_shapes.pad_rows,
+        data_shapes.count_in_integers,
         canonical.arithmetic,
         canonical.activation,
         canonical.per_channel_affine,
         transposes.sink,
+        transposes.sink_squeeze,
         activations.recognise,
-        layer_norm.recognise,
+        norms.recognise,
     ],
     [
         *_TIDYING,
@@ -34,16 +51,30 @@ _PASSES: list[list[Rule]] = [
         attention.absorb_transpose,
     ],
     [*_TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
+    [*_TIDYING, chains.join],
 ]
 
 
 def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> tuple[Graph, list[tuple[str, str]]]:
     """A graph for all inputs that fit these facts, and the reasons why rules declined some of its nodes."""
+    facts = infer_graph(graph, inputs, lenient=True).facts
+    steadied, notes = _rewrite(graph, facts, constants, [_STEADYING])
+    if any(
+        isinstance(node.op, Window | Overwrite) for node in steadied.nodes
+    ):  # A loop may now keep shapes that it seemed to change.
+        facts = infer_graph(steadied, inputs, lenient=True).facts
+    graph, more_notes = _rewrite(steadied, facts, constants, _PASSES)
+    names = {node.name for node in graph.nodes}
+    return graph, [note for note in dict.fromkeys(notes + more_notes) if note[0] in names]
+
+
+def _rewrite(
+    graph: Graph, facts: Sequence[dict[Tensor, AnyFact]], constants: Constants, passes: Sequence[Sequence[Rule]]
+) -> tuple[Graph, list[tuple[str, str]]]:
     subgraphs, notes = [], []
-    for subgraph, facts in zip(graph.subgraphs, infer_graph(graph, inputs, lenient=True).facts, strict=True):
-        for rules in _PASSES if facts or not subgraph.inputs else []:  # Without facts, it is never called.
-            subgraph = (rewriter := Rewriter(subgraph, facts, constants)).rewrite(rules)
+    for subgraph, known in zip(graph.subgraphs, facts, strict=True):
+        for rules in passes if known or not subgraph.inputs else []:  # Without facts, it is never called.
+            subgraph = (rewriter := Rewriter(subgraph, known, constants)).rewrite(rules)
             notes += rewriter.notes
         subgraphs.append(subgraph)
-    names = {node.name for subgraph in subgraphs for node in subgraph.nodes}
-    return replace(graph, subgraphs=tuple(subgraphs)), [note for note in dict.fromkeys(notes) if note[0] in names]
+    return replace(graph, subgraphs=tuple(subgraphs)), notes

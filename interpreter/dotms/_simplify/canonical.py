@@ -26,7 +26,7 @@ from dotms._ops.math.arithmetic import (
     RealDiv,
     SubFusion,
 )
-from dotms._ops.math.unary import Clip, Rsqrt, Sqrt, Square
+from dotms._ops.math.unary import Clip, Reciprocal, Rsqrt, Sqrt, Square
 from dotms._ops.nn.normalization import BatchNorm, FusedBatchNorm, ScaleFusion
 from dotms._ops.rules import broadcast
 from dotms._simplify.rewriter import Rewriter, int32
@@ -36,6 +36,7 @@ _ELTWISE: dict[EltwiseMode, Operator] = {
     EltwiseMode.PROD: MulFusion(),
     EltwiseMode.MAXIMUM: Maximum(),
 }
+_POWERS: dict[float | None, Operator] = {2: Square(), 0.5: Sqrt(), -0.5: Rsqrt()}
 _SMALLEST_NORMAL = 2.0**-126
 
 
@@ -47,6 +48,8 @@ def arithmetic(g: Rewriter, node: Node) -> Tensor | None:
             return g.add(Activation(op.activation_type), g.add(type(op)(), *node.inputs))
         case BiasAdd() if _fits(g, *node.inputs):
             return g.add(AddFusion(), *node.inputs)
+        case DivFusion() | Reciprocal() if root := _inverted_root(g, node):
+            return g.add(Rsqrt(), root)
         case RealDiv():
             return g.add(DivFusion(), *node.inputs)
         case AddN() | Eltwise():
@@ -57,14 +60,21 @@ def arithmetic(g: Rewriter, node: Node) -> Tensor | None:
     return None
 
 
+def _inverted_root(g: Rewriter, node: Node) -> Tensor | None:
+    """The x of `1 / sqrt(x)`."""
+    *ones, divisor = node.inputs
+    is_inverse = all(g.scalar(one) == 1 and g.fact(one).rank <= g.fact(divisor).rank for one in ones)
+    return root[1].inputs[0] if is_inverse and (root := g.made_by(divisor, Sqrt)) else None
+
+
 def _fits(g: Rewriter, x: Tensor, term: Tensor) -> bool:
     """Whether broadcasting can never stretch `x`. If it could, plain arithmetic would accept what should fail."""
     return broadcast(g.fact(x).shape, g.fact(term).shape) == g.fact(x).shape
 
 
 def _power(g: Rewriter, x: Tensor, exponent: float | None) -> Tensor | None:
-    if exponent in (2, 0.5):
-        return g.add(Square() if exponent == 2 else Sqrt(), x)
+    if exponent in _POWERS:
+        return g.add(_POWERS[exponent], x)
     return g.add(MulFusion(), g.add(Square(), x), x) if exponent == 3 else None
 
 

@@ -7,7 +7,7 @@ from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
 from dotms._ops.fused import Fused
 from dotms._ops.math.activation import Activation, PReLUFusion
-from dotms._ops.math.arithmetic import AddFusion, FusedArithmetic
+from dotms._ops.math.arithmetic import AddFusion
 from dotms._ops.nn.convolution import Conv2DFusion
 from dotms._simplify.rewriter import Declined, Rewriter
 
@@ -21,7 +21,7 @@ def _open_end(g: Rewriter, tensor: Tensor) -> tuple[Fused, Node] | None:
     op, node = found
     if isinstance(op, Fused):
         return None if op.activation or op.has_slopes else (op, node)
-    is_open = (op.takes_epilogue or isinstance(op, FusedArithmetic)) and not vars(op)["activation_type"]
+    is_open = op.takes_epilogue and not vars(op)["activation_type"]
     return (Fused(op), node) if is_open else None
 
 
@@ -62,6 +62,6 @@ def activation(g: Rewriter, node: Node) -> Tensor | None:
         return g.add(replace(fused, activation=node.op), *layer.inputs, name=layer.name)
     slopes = node.inputs[1]
     is_per_channel = (g.fact(slopes).size,) == g.fact(node.outputs[0]).shape[-1:]
-    if not (is_per_channel and g.is_float(slopes) and fused.op.takes_epilogue):
-        raise Declined("not fused: it needs one slope per channel, after a convolution or a matrix product")
+    if not (is_per_channel and g.is_float(slopes)):
+        raise Declined("not fused: it needs one slope per channel")
     return g.add(replace(fused, has_slopes=True), *layer.inputs, slopes, name=layer.name)

@@ -47,16 +47,21 @@ def repeated(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
 
 
 def reshape_by_own_sizes(g: Rewriter, node: Node) -> Tensor | None:
-    """Let a reshape take its sizes from its input, so that the nodes that computed them can go."""
-    if not isinstance(node.op, Reshaping) or isinstance(node.op, Regroup):
+    """Let a reshape take its sizes from its input, so that the nodes that computed them can go. Two become one."""
+    if not isinstance(node.op, Reshaping):
         return None
     if any(g.fact(given).value is None and any(map(is_unknown, g.fact(given).dims())) for given in node.inputs[1:]):
         return None  # The node must stay, to check what it is given.
-    before, after = g.fact(node.inputs[0]).shape, g.fact(node.outputs[0]).shape
-    entries = [entry for dim in after if (entry := _as_product(dim, before))]
-    if len(entries) < len(after):
-        return None
-    return node.inputs[0] if before == after else g.add(Regroup(tuple(entries)), node.inputs[0])
+    x, after = node.inputs[0], g.fact(node.outputs[0]).shape
+    sources = [] if isinstance(node.op, Regroup) else [x]
+    if (earlier := g.made_by(x, Regroup, uses=None)) and g.fact(earlier[1].inputs[0]).size == g.fact(x).size:
+        sources.insert(0, earlier[1].inputs[0])
+    for source in sources:
+        before = g.fact(source).shape
+        entries = [entry for dim in after if (entry := _as_product(dim, before))]
+        if len(entries) == len(after):
+            return source if before == after else g.add(Regroup(tuple(entries)), source)
+    return None
 
 
 def _as_product(dim: Dim, shape: Shape) -> tuple[int, tuple[int, ...]] | None:

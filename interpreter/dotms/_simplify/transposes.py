@@ -11,9 +11,11 @@ from dotms._ops.array.joining import Concat
 from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.reshape import Squeeze, Unsqueeze
 from dotms._ops.array.transpose import Transpose, permutation
+from dotms._ops.fused import Regroup
 from dotms._ops.math.reduction import ReduceFusion
 from dotms._ops.nn.softmax import Softmax
 from dotms._ops.quantized import Quantized
+from dotms._ops.rules import with_dim
 from dotms._simplify.rewriter import Declined, Rewriter, int32
 
 _Perm = tuple[int, ...]
@@ -61,6 +63,28 @@ def sink(g: Rewriter, node: Node) -> Tensor | None:
     else:
         y = g.add(op.with_inner(Concat(perm[inner.axis])) if isinstance(inner, Concat) else op, *sources, *others)
     return g.add(Transpose(), y, int32(*perm))
+
+
+def sink_squeeze(g: Rewriter, node: Node) -> Tensor | None:
+    """op(squeeze(transpose(x))) becomes squeeze(op(transpose(x))). Converters write 1-D convolutions that way."""
+    data = node.inputs[: node.op.elementwise_inputs(len(node.inputs))]
+    rank = g.fact(node.outputs[0]).rank
+    for tensor in data:
+        if (axis := _squeezed_axis(g, tensor)) is not None and g.fact(tensor).rank == rank:
+            shapes = [g.fact(operand).shape for operand in data]
+            if all(len(shape) in (0, rank) for shape in shapes):
+                operands = [g.add(Unsqueeze((axis,)), t) if shape else t for t, shape in zip(data, shapes, strict=True)]
+                return g.add(Squeeze((axis,)), g.add(node.op, *operands, *node.inputs[len(data) :]))
+    return None
+
+
+def _squeezed_axis(g: Rewriter, tensor: Tensor) -> int | None:
+    """The one axis that a reshape dropped from the result of a transpose."""
+    if not (reshape := g.made_by(tensor, Regroup, uses=None)) or not perm_of(g, g.producer(reshape[1].inputs[0])):
+        return None
+    before, after = g.fact(reshape[1].inputs[0]).shape, g.fact(tensor).shape
+    axes = (axis for axis, size in enumerate(before) if size == 1 and with_dim(before, axis) == after)
+    return max(axes, default=None)
 
 
 def _long_axes(g: Rewriter, tensor: Tensor) -> int:

@@ -109,4 +109,7 @@ def test_resize(method, transform):
     g = Trial(3 * method + transform)
     attributes = {"method": method, "coordinate_transform_mode": transform, "cubic_coeff": -0.75}
     images = [g.random(g.pick(1, 2), *g.between(1, 12, 2), g.pick(*CHANNELS)) for _ in range(4)]
-    g.check(*(g.Resize(x, g.between(1, 25, 2), **attributes) for x in images), only=["Resize"] * 4)
+    g.check(
+        *(g.Resize(x, g.between(1, 25, 2), **attributes) for x in images),
+        only=["ResizeTaps", "ResizeTaps", "Resize"] * 4,
+    )

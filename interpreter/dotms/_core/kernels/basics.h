@@ -113,13 +113,17 @@ INLINE vec load_either(const char *p, i64 i, i64 n, bool is_int8) {
   return is_int8 ? to_float(widen_some(p + i, n)) : load_some((const float *)p + i, n);
 }
 
+INLINE ivec lane_numbers(void) {
+  static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return (ivec)load(numbers);
+}
+
 // The first n lanes of `v`, then `filler`.
 INLINE vec first_lanes(vec v, i64 n, float filler) {
-  static const int32_t lane_numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  ivec numbers;
-  memcpy(&numbers, lane_numbers, sizeof numbers);
-  return n >= LANES ? v : blend(numbers < (int32_t)n, v, splat(filler));
+  return n >= LANES ? v : blend(lane_numbers() < (int32_t)n, v, splat(filler));
 }
+
+INLINE ivec larger_integers(ivec a, ivec b) { return (ivec)blend(a > b, (vec)a, (vec)b); }
 
 // Like NumPy's maximum: NaN if either is.
 INLINE vec strict_maximum(vec a, vec b) { return (vec)((ivec)maximum(a, b) | (a != a)); }
@@ -172,10 +176,6 @@ INLINE vec total_of(const LongSum *sum) {
 }
 
 INLINE float lane_maximum(vec v) {
-  float lanes[LANES];
-  memcpy(lanes, &v, sizeof v);
-  UNROLLED for (int width = LANES / 2; width; width /= 2) {
-    UNROLLED for (int i = 0; i < width; i++) lanes[i] = lanes[i] > lanes[i + width] ? lanes[i] : lanes[i + width];
-  }
-  return lanes[0];
+  UNROLLED for (int width = LANES / 2; width; width /= 2) v = maximum(v, permute(v, lane_numbers() ^ width));
+  return v[0];
 }

@@ -1,4 +1,4 @@
-// Data movement: strided copies (transposes, slices, concatenation, padding, broadcasting) and gathers.
+// Data movement: strided copies (transposes, slices, concatenation, padding, broadcasting).
 #pragma once
 
 #include "transpose.h"
@@ -19,11 +19,13 @@ static void copy_line(const char *x, i64 x_stride, char *y, i64 y_stride, i64 co
 
 // A row is one line along the last axis.
 static void copy(const Copy *s, Task task) {
+  if (s->x == s->y) return;  // The result has taken the place of a source that nothing else reads.
   const int last = s->rank - 1, across = last - 1;
   const Range rows = piece(task.index, s->task_rows, s->rows);
   // An item may be several narrower elements, whose lines need not be whole words apart.
   const bool in_words = s->item_bytes == 4 && s->axes[last].x_stride % 4 == 0 && s->axes[across].y_stride % 4 == 0;
-  const bool transposes = in_words && s->axes[across].x_stride == 4 && s->axes[last].y_stride == 4;
+  const bool transposes =
+      in_words && s->axes[across].x_stride == 4 && s->axes[last].y_stride == 4 && s->axes[across].size >= 4;
   for (i64 row = rows.begin, count; row < rows.end; row += count) {
     const char *x = s->x;
     char *y = s->y;
@@ -47,16 +49,4 @@ static void copy(const Copy *s, Task task) {
 
 static void literal(const Literal *s, Task task) {
   for (i64 i = 0; i < s->count; i++) memcpy(s->y + i * s->item_bytes, &s->values[i], s->item_bytes);
-}
-
-static void gather(const Gather *s, Task task) {
-  const Range items = piece(task.index, s->task_items, s->items);
-  i64 outer = items.begin / s->count, position = items.begin % s->count;
-  for (i64 item = items.begin; item < items.end; item++) {
-    const i64 given = s->indices[position], index = given < 0 ? given + s->limit : given;
-    char *y = s->y + item * s->item_bytes;
-    if (index < 0 || index >= s->limit) memset(y, 0, s->item_bytes);
-    else copy_line(s->x + (outer * s->limit + index) * s->item_bytes, 0, y, 0, 1, s->item_bytes);
-    if (++position == s->count) position = 0, outer++;
-  }
 }

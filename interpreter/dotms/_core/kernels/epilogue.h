@@ -17,13 +17,20 @@ INLINE vec evaluate(enum Function function, vec x, vec alpha) {
     case GELU: return gelu(x);
     case GELU_TANH: return x * sigmoid(x * (1.59576912f + 0.0713548163f * x * x));
     case ABS: return absolute(x);
-    case NEG: return -x;
-    case SQUARE: return x * x;
     case SQRT: return square_root(x);
     case RSQRT: return 1 / square_root(x);
-    case RECIPROCAL: return 1 / x;
     case EXP: return exponential(x);
     case ERF: return error_function(x);
+    case LOG: return logarithm(x);
+    case LOG1P: return logarithm_of_one_plus(x);
+    case SIN: return sine(x, 0);
+    case COS: return sine(x, 1);
+    case TAN: return BY_LANES(tanf(x[lane]));
+    case ASIN: return BY_LANES(asinf(x[lane]));
+    case ATAN: return BY_LANES(atanf(x[lane]));
+    case FLOOR: return round_down(x);
+    case CEIL: return -round_down(-x);
+    case ROUND: return round_even(x);
   }
   return x;
 }
@@ -42,8 +49,8 @@ OUT_OF_LINE void apply_function(enum Function function, const float *x, float *y
       });                                                                                             \
     break;
     CASE(IDENTITY) CASE(LEAKY_RELU) CASE(PRELU) CASE(ELU) CASE(SIGMOID) CASE(TANH) CASE(SWISH) CASE(HSIGMOID)
-    CASE(HSWISH) CASE(GELU) CASE(GELU_TANH) CASE(ABS) CASE(NEG) CASE(SQUARE) CASE(SQRT) CASE(RSQRT)
-    CASE(RECIPROCAL) CASE(EXP) CASE(ERF)
+    CASE(HSWISH) CASE(GELU) CASE(GELU_TANH) CASE(ABS) CASE(SQRT) CASE(RSQRT) CASE(EXP) CASE(ERF) CASE(LOG)
+    CASE(LOG1P) CASE(SIN) CASE(COS) CASE(TAN) CASE(ASIN) CASE(ATAN) CASE(FLOOR) CASE(CEIL) CASE(ROUND)
 #undef CASE
   }
 }

@@ -76,5 +76,54 @@ INLINE vec error_function(vec x) {
   return blend(size < 0.5f, near_zero, with_sign_of(1 - 2 * normal_tail(minimum(splat(6), size * 1.41421356f)), x));
 }
 
+// A scalar expression of `lane`, for each lane: for the rare functions and arguments that have no vector form.
+#define BY_LANES(expression)                                       \
+  ({                                                               \
+    vec result_;                                                   \
+    for (int lane = 0; lane < LANES; lane++) result_[lane] = (expression); \
+    result_;                                                       \
+  })
+
+// Halves go to the even neighbour. From 2^23 on, every float is whole.
+INLINE vec round_even(vec x) { return blend(absolute(x) < 0x1p23f, with_sign_of((absolute(x) + 0x1p23f) - 0x1p23f, x), x); }
+
+INLINE vec round_down(vec x) {
+  const vec near = round_even(x);
+  return blend(near > x, near - 1, near);
+}
+
+// With x = m * 2^e and m in [sqrt(1/2), sqrt(2)), the series of 2 atanh((m - 1) / (m + 1)); relative error 2e-9.
+INLINE vec logarithm(vec x) {
+  const ivec exponent = (ivec)((uvec)x - 0x3f3504f3) >> 23;
+  const vec m = (vec)((uvec)x - ((uvec)exponent << 23)), s = (m - 1) / (m + 1);
+  const vec y = to_float(exponent) * 0.693147181f + s * POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
+  return blend((x > 0) & (x < INFINITY), y, blend(x == 0, splat(-INFINITY), blend(x < 0, splat(NAN), x)));
+}
+
+// The quotient makes up for the rounding of 1 + x.
+INLINE vec logarithm_of_one_plus(vec x) {
+  const vec sum = 1 + x;
+  return blend((sum == 1) | (x == INFINITY), x, logarithm(sum) * (x / (sum - 1)));
+}
+
+// sin(x + quarters * pi / 2), by Taylor's series around the nearest multiple of pi / 2.
+INLINE vec sine(vec x, int quarters) {
+  if (lane_bits(absolute(x) > 8192)) return BY_LANES(quarters ? cosf(x[lane]) : sinf(x[lane]));
+  const vec rounded = x * 0.636619772f + 0x1.8p23f, turns = rounded - 0x1.8p23f;
+  // pi / 2 in three parts, of which the first two are short enough to give exact products.
+  const vec r = ((x - turns * 0x1.92p0f) - turns * 0x1.fb4p-12f) - turns * 0x1.4442d2p-24f, square = r * r;
+  const vec odd = r * POLYNOMIAL(square, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1);
+  const vec even = POLYNOMIAL(square, -1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1);
+  const uvec quadrant = (uvec)rounded + quarters;
+  return (vec)((uvec)blend((quadrant & 1) != 0, even, odd) ^ (quadrant & 2) << 30);
+}
+
+// The exponential multiplies the error of its argument, so large ones take the slow way, as do all special cases.
+INLINE vec power(vec x, vec y) {
+  const vec exponent = y * logarithm(x);
+  const ivec is_usual = (absolute(exponent) < 12) | ((x == 0) & (y > 0) & ((ivec)x >= 0));
+  return lane_bits(~is_usual) ? BY_LANES(powf(x[lane], y[lane])) : blend(x == 0, splat(0), exponential(exponent));
+}
+
 // To the nearest integer, halves away from zero, as the format's quantization asks.
 INLINE ivec round_away(vec x) { return __builtin_convertvector(x + with_sign_of(splat(0.49999997f), x), ivec); }

@@ -52,8 +52,8 @@ static void softmax_columns(const float *x, float *y, i64 length, i64 inner) {
     LongSum sum = {0};
     for (i64 k = 0; k < length; k++) largest = maximum(load_some(x + k * inner + i, n), largest);
     for (i64 k = 0; k < length; k++) {
-      const vec power = exp_nonpositive(load_some(x + k * inner + i, n) - largest);
-      store_some(y + k * inner + i, power, n), add_term(&sum, power);
+      const vec weight = exp_nonpositive(load_some(x + k * inner + i, n) - largest);
+      store_some(y + k * inner + i, weight, n), add_term(&sum, weight);
     }
     const vec total = total_of(&sum);
     for (i64 k = 0; k < length; k++) store_some(y + k * inner + i, load_some(y + k * inner + i, n) / total, n);
@@ -74,7 +74,7 @@ static void layer_norm(const LayerNorm *shared, Task task) {
   for (i64 row = rows.begin; row < rows.end; row++) {
     const float *x = s.x + row * s.length;
     float *y = s.y + row * s.length;
-    const float mean = row_sum(x, s.length, 0, false) / s.length;
+    const float mean = s.centres ? row_sum(x, s.length, 0, false) / s.length : 0;
     const float factor = 1 / sqrtf(row_sum(x, s.length, mean, true) / s.length + (float)s.epsilon);
     if (s.parameter_rows) {
       const float gamma = s.gamma[row % s.parameter_rows] * factor, beta = s.beta[row % s.parameter_rows];

@@ -12,6 +12,7 @@ INLINE vec maximum(vec a, vec b) { return _mm256_max_ps(a, b); }
 INLINE vec minimum(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm256_cvtps_epi32(x); }
+INLINE vec permute(vec x, ivec from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
 INLINE unsigned lane_bits(ivec mask) { return _mm256_movemask_ps((__m256)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)p)); }
 

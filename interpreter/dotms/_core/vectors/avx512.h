@@ -10,6 +10,7 @@ INLINE vec maximum(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec minimum(vec a, vec b) { return _mm512_min_ps(a, b); }
 INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm512_cvtps_epi32(x); }
+INLINE vec permute(vec x, ivec from) { return _mm512_permutexvar_ps((__m512i)from, x); }
 INLINE unsigned lane_bits(ivec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i_u *)p)); }
 INLINE void narrow(char *p, ivec v) { _mm_storeu_si128((__m128i_u *)p, _mm512_cvtsepi32_epi8((__m512i)v)); }

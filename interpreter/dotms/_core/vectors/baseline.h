@@ -9,6 +9,7 @@
 #define IN_REGISTER(x) (void)(x)
 #include "types.h"
 
+INLINE vec permute(vec x, ivec from) { return (vec){x[from[0]], x[from[1]], x[from[2]], x[from[3]]}; }
 INLINE vec add_product(vec sum, vec a, vec b) { return sum + a * b; }
 
 #ifdef __SSE2__

@@ -3,6 +3,7 @@
 //   add_product             sum + a * b, in the register of `sum`
 //   load_part, store_part   touch only the first n lanes
 //   widen, narrow           between LANES int8 in memory and int32 lanes; narrowing saturates
+//   permute                 lane i of the result is lane from[i] of x
 //   lane_bits               one bit for each lane of a comparison
 //   widen_halves            2 * LANES int8 to int16, in memory
 //   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8;

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from dotms._ir.dtypes import FLOAT32
-from dotms._ir.tracing import lesser
+from dotms._ir.tracing import at_least, lesser
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.linear import batch_shape
 from dotms._native.lowerings.registry import lowers
@@ -13,7 +13,7 @@ from dotms._native.views import Sizes, View
 from dotms._ops.fused import HEADS_AFTER_ROWS, ScaledAttention, SelfAttention
 
 _BLOCK_ROWS = 24
-_MOST_UNPACKED_ROWS = 6  # So few queries do not pay for packing the keys and values that they share.
+_FEWEST_PACKED_ROWS = 7  # Fewer queries do not pay for packing the keys and values that they share.
 
 
 @lowers(SelfAttention, dtypes=[FLOAT32])
@@ -53,9 +53,9 @@ def _attention(asm: Assembler, op: ScaledAttention, q: View, keys: View, v: View
     pieces = 1 if has_enough else lesser(threads // math.gcd(threads, shared_heads), machine.task_count(cycles))
     task_rows = divide_up(rows, pieces)
     block_rows = even_piece(lesser(task_rows, queries), _BLOCK_ROWS)
-    packs, padded = rows > _MOST_UNPACKED_ROWS, round_up(count, machine.lanes)
-    values_at = key_size * padded if packs else 0
-    scores_at = values_at + (count * round_up(value_size, machine.lanes) if packs else 0)
+    packs, padded = at_least(rows, _FEWEST_PACKED_ROWS), round_up(count, machine.lanes)
+    values_at = packs * key_size * padded
+    scores_at = values_at + packs * count * round_up(value_size, machine.lanes)
     totals_at = scores_at + block_rows * (pitch := padded + 16)
     pairs = zip(op.masks, masks, strict=True)
     asm.emit(

@@ -1,6 +1,8 @@
-"""Conv2DFusion: as a GEMM, by Winograd's method, or depthwise."""
+"""Conv2DFusion: as a GEMM, by Winograd's method, depthwise, or in narrow groups."""
 
-from dotms._ir.dtypes import FLOAT32
+import numpy as np
+
+from dotms._ir.dtypes import FLOAT32, Array
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import PLAIN, Epilogue, all_floats, suits
 from dotms._native.lowerings.gemm import Packed, Patches, emit_gemm, pack
@@ -12,6 +14,7 @@ from dotms._ops.nn.convolution import Conv2DFusion
 from dotms._ops.nn.window import Axis
 
 _TABLE_SPAN = 24  # More addresses than any line of the depthwise table holds.
+_GROUPED_PARTS, _GROUPED_PIXELS = 4, 6  # The most that grouped.h takes at a time.
 _STRIP_ROWS = 4  # Output rows that are computed together, if they share inputs.
 
 
@@ -26,6 +29,8 @@ def _convolution(
     x, y, epilogue = asm.dense(x), asm.new(FLOAT32, shape), epilogue.after(asm, bias, op.activation_type)
     if groups > 1 and weight.shape[3] == 1 and epilogue.residual is None:
         emit_depthwise(asm, x, weight, y, epilogue, axes)
+    elif groups > 1 and filters == x.shape[3] and weight.is_lasting and _suits_lanes(asm, weight.shape[3]):
+        _emit_grouped(asm, x, weight, y, epilogue, axes)
     elif groups == 1 and weight.is_lasting and (unit := best_unit(asm.machine, x.shape, filters, axes)):
         emit_winograd(asm, x, weight, y, epilogue, axes, unit)
     else:
@@ -45,6 +50,31 @@ def emit_convolution(
     x, y = (asm.reshape(v, v.size // v.shape[3], groups, v.shape[3] // groups).transposed(1, 0, 2) for v in (x, y))
     patches = None if is_direct else Patches(channels, *axes, padding)
     emit_gemm(asm, x, weights, y, epilogue, patches, per_batch_epilogue=True)
+
+
+def _suits_lanes(asm: Assembler, group: int) -> bool:
+    return group % _GROUPED_PARTS == 0 and asm.machine.lanes % group == 0
+
+
+def _emit_grouped(asm: Assembler, x: View, weight: View, y: View, epilogue: Epilogue, axes: tuple[Axis, Axis]) -> None:
+    (channels, height, width, group), lanes = weight.shape, asm.machine.lanes
+
+    def arranged() -> Array:
+        """As steps.def says."""
+        filters = asm.value_of(weight).reshape(channels, height * width, group)
+        sources, parts = np.arange(channels)[:, np.newaxis], np.arange(group)
+        by_source = np.pad(filters[sources ^ parts, :, sources % group], [(0, -channels % lanes), (0, 0), (0, 0)])
+        return by_source.reshape(-1, lanes, group // _GROUPED_PARTS, _GROUPED_PARTS, height * width).transpose(
+            0, 2, 4, 3, 1
+        )
+
+    pixels = y.size // channels
+    tasks, task_pixels = asm.machine.split(pixels, weight.size / (2 * lanes), _GROUPED_PIXELS)
+    asm.emit(
+        "Grouped", tasks, scratch=8 * _GROUPED_PIXELS * height * width, x=x, y=y, epilogue=epilogue.fields(),
+        weights=asm.constant(("grouped", weight.identity), arranged), padding=asm.filled(FLOAT32, 0, channels),
+        channels=channels, group=group, pixels=pixels, task_pixels=task_pixels, vertical=axes[0], horizontal=axes[1],
+    )  # fmt: skip
 
 
 def emit_depthwise(

@@ -37,10 +37,11 @@ def _deconvolution(
         pixels = asm.reshape(x, 1, x.size // depth, depth)
         x = asm.new(FLOAT32, (1, pixels.shape[1], taps * channels))
         emit_gemm(asm, pixels, pack(asm, asm.reshape(weight, 1, depth, taps * channels)), x, PLAIN)
+    tasks, task_pixels = asm.machine.split(y.size // channels, 20 + 4 * channels / asm.machine.lanes)
     asm.emit(
-        "OverlapAdd", shape[0] * vertical.output, scratch=16 * (vertical.kernel + horizontal.kernel),
+        "OverlapAdd", tasks, scratch=16 * (vertical.kernel + horizontal.kernel),
         x=x, weights=factors, y=y, epilogue=epilogue.fields(), channels=channels,
-        vertical=vertical, horizontal=horizontal,
+        pixels=y.size // channels, task_pixels=task_pixels, vertical=vertical, horizontal=horizontal,
     )  # fmt: skip
     return y
 

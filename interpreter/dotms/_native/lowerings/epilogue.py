@@ -41,7 +41,7 @@ _FUNCTIONS = {
     ActivationType.NO_ACTIVATION: "IDENTITY",
     ActivationType.LINEAR: "IDENTITY",
     **{ActivationType[name]: name for name in ("LEAKY_RELU", "ELU", "SIGMOID", "TANH", "SWISH", "HSIGMOID", "HSWISH")},
-    **{ActivationType[name]: name for name in ("GELU", "ABS")},
+    ActivationType.GELU: "GELU",
 }
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from dotms._ir.dtypes import FLOAT32
-from dotms._ir.tracing import greater, lesser
+from dotms._ir.tracing import at_least, greater, lesser, roughly, select, traced_call
 from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.lowerings.epilogue import Epilogue
@@ -48,7 +48,7 @@ def _usual_vectors(machine: Machine) -> int:
 
 def panel_vectors(machine: Machine, columns: int) -> int:
     """The width of a panel: the one that runs fastest, unless another avoids a last panel of one slow vector."""
-    needed = divide_up(columns, machine.lanes)
+    needed = divide_up(roughly(columns), machine.lanes)
     usual = _usual_vectors(machine)
     if needed <= machine.most_vectors:
         return needed
@@ -91,8 +91,8 @@ def emit_gemm(
     batches, rows, columns = y.shape
     depth = weights.depth
     task_rows, task_columns = _task_shape(machine, batches, rows, weights)
-    is_resident = depth * task_columns <= _RESIDENT_WORDS
-    tallest = machine.cache_scale * (_SHORT_BLOCK if is_resident else greater(_SHORT_BLOCK, _BLOCK_WORDS / depth))
+    is_resident = at_least(_RESIDENT_WORDS, depth * task_columns)
+    tallest = machine.cache_scale * select(is_resident, _SHORT_BLOCK, greater(_SHORT_BLOCK, _BLOCK_WORDS // depth))
     block_rows = lesser(task_rows, even_piece(task_rows, tallest, _TILE_ROWS))
     is_float = weights.arithmetic == "FLOATS"
     fields: dict[str, Any] = {}
@@ -126,13 +126,14 @@ def _task_shape(machine: Machine, batches: int, rows: int, weights: Packed) -> t
     """Cut along the longer side, so that what every thread must read whole is the smaller operand."""
     width = weights.vectors * machine.lanes
     panels = divide_up(weights.columns, width)
+    if machine.threads == 1:
+        return rows, panels * width
     cycles = batches * greater(rows, 4) * (weights.depth + 8) * weights.columns / (2 * machine.lanes)
     pieces = divide_up(machine.task_count(cycles), batches)
-    if pieces == 1:
-        return rows, panels * width
-    if 2 * rows >= weights.columns or panels == 1:
-        row_pieces = lesser(pieces, greater(machine.threads, round_up(rows // 48, machine.threads)))
-        return divide_up(rows, lesser(row_pieces, divide_up(rows, 4))), panels * width
-    column_pieces = min(panels, machine.threads)
-    row_pieces = lesser(machine.threads // math.gcd(column_pieces, machine.threads), divide_up(rows, 4))
-    return divide_up(rows, row_pieces), divide_up(panels, column_pieces) * width
+    by_rows = greater(at_least(2 * rows, weights.columns), at_least(1, lesser(pieces, panels)))
+    column_pieces = select(by_rows, 1, lesser(panels, machine.threads))
+    beside_columns = machine.threads // traced_call(math.gcd, column_pieces, machine.threads)
+    row_pieces = select(
+        by_rows, lesser(pieces, greater(machine.threads, round_up(rows // 48, machine.threads))), beside_columns
+    )
+    return divide_up(rows, lesser(row_pieces, divide_up(rows, 4))), divide_up(panels, column_pieces) * width

@@ -1,16 +1,15 @@
-"""Operators that make a tensor from sizes alone. Each is a view of a constant that does not depend on them."""
+"""Operators that make a tensor from sizes alone. Nothing that they keep depends on those sizes."""
 
 import numpy as np
 
-from dotms._ir.dtypes import INT32
+from dotms._ir.dtypes import FLOAT32, INT32
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.registry import lowers
+from dotms._native.lowerings.terms import Term, evaluate
 from dotms._native.views import View
 from dotms._ops.array.generators import ConstantOfShape, Fill, FillV2, OnesLike, ZerosLike
 from dotms._ops.math.ranges import Range
 
-_SHORTEST_RANGE = 512
-_LONGEST_RANGE = 2**15  # Every plan keeps its numbers.
 _NO_AXES = np.zeros(0, INT32)
 
 
@@ -31,13 +30,10 @@ def _filled_like(asm: Assembler, op: ZerosLike | OnesLike, x: View) -> View:
     return View.of(op.run(np.empty((), x.dtype))).broadcast(x.shape)
 
 
-@lowers(Range, dtypes=[INT32])
+@lowers(Range, dtypes=[INT32, FLOAT32])
 def _range(asm: Assembler, op: Range, *bounds: View) -> View | None:
-    ((length,),), capacity = asm.output_shapes, _SHORTEST_RANGE
-    if len(bounds) != 3 or any(bound.dtype != INT32 for bound in bounds) or length > _LONGEST_RANGE:
+    (shape,) = asm.output_shapes
+    if len(bounds) != 3 or any(bound.dtype != bounds[0].dtype for bound in bounds) or shape[0] >= 2**31:
         return None
-    while capacity < length:
-        capacity *= 2
-    start, _, delta = asm.input_facts
-    numbers = np.arange(capacity, dtype=INT32) * delta.array().ravel() + start.array().ravel()
-    return View.of(numbers).sliced(0, 0, length)
+    start, _, delta = (Term.of(asm.reshape(bound)) for bound in bounds)
+    return evaluate(asm, Term.positions(shape, (1,)).cast(start.dtype) * delta + start)

@@ -1,6 +1,6 @@
 """Operators that move data: most only make a view."""
 
-import math
+from typing import Any, cast
 
 import numpy as np
 
@@ -8,16 +8,17 @@ from dotms._ir.dtypes import FLOAT32, INT32
 from dotms._ir.operator import Operator
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.registry import lowers
-from dotms._native.views import View
+from dotms._native.views import Sizes, View
 from dotms._ops.array.blocks import DepthToSpace, SpaceToDepth
-from dotms._ops.array.gather import Gather
 from dotms._ops.array.joining import Concat, Stack
 from dotms._ops.array.padding import PaddingMode, PadFusion
 from dotms._ops.array.repeating import BroadcastTo, TileFusion
 from dotms._ops.array.reshape import Reshaping
 from dotms._ops.array.slicing import Slicing
 from dotms._ops.array.transpose import Transpose, permutation
-from dotms._ops.nn.resize import Resize
+from dotms._ops.nn.resize import Resize, ResizeMethod
+
+_TAPS = {ResizeMethod.NEAREST: 1, ResizeMethod.LINEAR: 2, ResizeMethod.CUBIC: 4}
 
 
 @lowers(Reshaping)
@@ -80,7 +81,7 @@ def pad(asm: Assembler, op: PadFusion, x: View, paddings: View, value: View | No
     with np.errstate(all="ignore"):
         filler = asm.reshape(value) if value else View.of(np.array(op.constant_value).astype(x.dtype))
     y = inner = asm.new(x.dtype, asm.output_shapes[0])
-    pads = asm.input_facts[1].ints()
+    pads = cast("Sizes", asm.input_facts[1].dims())
     borders = []  # Per axis, within the axes before it: the whole line, and its part that is not padding.
     for axis, size in enumerate(x.shape):
         if op.padding_mode != PaddingMode.CONSTANT and max(pads[2 * axis : 2 * axis + 2]) >= size:
@@ -107,35 +108,22 @@ def _flipped(view: View, axis: int) -> View:
     return view.strided(view.shape, strides, (view.shape[axis] - 1) * view.strides[axis])
 
 
-@lowers(Gather)
-def _gather(asm: Assembler, op: Operator, x: View, indices: View, axis: View) -> View | None:
-    if indices.dtype != INT32:
-        return None
-    along, (shape,) = asm.input_facts[2].ints()[0] % len(x.shape), asm.output_shapes
-    limit = x.shape[along]
-    if indices.is_constant and indices.size == 1 and -limit <= (index := asm.value_of(indices).item()) < limit:
-        return asm.reshape(x.sliced(along, index % limit, 1), *shape)
-    y = asm.new(x.dtype, shape)
-    items, item_bytes = math.prod(x.shape[:along]) * indices.size, math.prod(x.shape[along + 1 :]) * x.dtype.itemsize
-    tasks, task_items = asm.machine.split(items, 8 + item_bytes / 8)
-    asm.emit(
-        "Gather", tasks, x=asm.dense(x), indices=asm.dense(indices), y=y, items=items, count=indices.size, limit=limit,
-        item_bytes=item_bytes, task_items=task_items,
-    )  # fmt: skip
-    return y
-
-
 @lowers(Resize, dtypes=[FLOAT32])
 def _resize(asm: Assembler, op: Resize, x: View, *_: View) -> View:
-    y = asm.new(FLOAT32, asm.output_shapes[0])
-    asm.machine.check_memory(op.table_bytes(max(y.shape[1:3])), "it needs")
-    (row_indices, row_weights), (column_indices, column_weights) = (
-        map(View.of, op.taps(int(x.shape[axis]), int(y.shape[axis]))) for axis in (1, 2)
-    )
+    y, taps = asm.new(FLOAT32, asm.output_shapes[0]), _TAPS[op.method]
+    tables: dict[str, Any] = {}
+    for axis, name in ((1, "row"), (2, "column")):
+        indices, weights = (asm.new(dtype, (y.shape[axis], taps)) for dtype in (INT32, FLOAT32))
+        asm.emit(
+            "ResizeTaps", 1, indices=indices, weights=weights, size=x.shape[axis], output=y.shape[axis], taps=taps,
+            mapping=op.coordinate_transform_mode.name, cubic=op.cubic_coeff,
+        )  # fmt: skip
+        tables |= {f"{name}_indices": indices, f"{name}_weights": weights}
+    rows = y.shape[0] * y.shape[1]
+    tasks, task_rows = asm.machine.split(rows, taps * y.shape[2] * (2 + y.shape[3] / asm.machine.lanes))
     asm.emit(
-        "Resize", y.shape[0] * y.shape[1], scratch=4 * x.shape[2] * x.shape[3], x=asm.dense(x), y=y,
-        row_indices=row_indices, row_weights=row_weights, column_indices=column_indices, column_weights=column_weights,
-        taps=row_indices.shape[1], channels=x.shape[3], height=x.shape[1], width=x.shape[2],
-        output_height=y.shape[1], output_width=y.shape[2],
+        "Resize", tasks, scratch=4 * x.shape[2] * x.shape[3], x=asm.dense(x), y=y, taps=taps, channels=x.shape[3],
+        height=x.shape[1], width=x.shape[2], output_height=y.shape[1], output_width=y.shape[2], rows=rows,
+        task_rows=task_rows, **tables,
     )  # fmt: skip
     return y

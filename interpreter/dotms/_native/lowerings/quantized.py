@@ -12,7 +12,7 @@ from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import Epilogue
 from dotms._native.lowerings.integer_products import integer_product, limits
 from dotms._native.lowerings.movement import pad
-from dotms._native.lowerings.reductions import pool, reduce
+from dotms._native.lowerings.reductions import pool, reduce_lines, reduced_axes
 from dotms._native.lowerings.registry import lower, lowers
 from dotms._native.views import View
 from dotms._ops.array.padding import PadFusion
@@ -102,8 +102,12 @@ def _integer_kernel(
             low, high = limits(inner.activation_type, target)
             return pool(asm, inner, x, rescaling._replace(low=low, high=high))
         case ReduceFusion(mode=ReduceMode.ReduceMean | ReduceMode.ReduceMax) if is_small and not any(op.inputs[1:]):
-            given = inputs[1] if len(inputs) > 1 else None
-            return reduce(asm, inner, x, given, rescaling._replace(low=-128, high=127))
+            reduction, ending = (
+                "MEAN" if inner.mode is ReduceMode.ReduceMean else "LARGEST",
+                rescaling._replace(low=-128, high=127),
+            )
+            y = reduce_lines(asm, x, reduced_axes(asm, inner, x), reduction, ending)
+            return asm.reshape(y, *asm.output_shapes[0]) if inner.factor == 1 else None
         case PadFusion(constant_value=0) if source == target and len(inputs) == 2 and op.inputs[1] is None:
             zero = View.of(target.quantize(np.zeros(1, FLOAT32)))
             return pad(asm, inner, x, inputs[1], zero)

@@ -1,24 +1,35 @@
 """Pooling, reductions, softmax and normalisation."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from dotms._ir.dtypes import FLOAT32
+from dotms._ir.dtypes import FLOAT32, INT32
+from dotms._ir.tracing import lesser
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import PLAIN, Epilogue, all_floats
-from dotms._native.lowerings.pointwise import emit_pointwise
 from dotms._native.lowerings.registry import lowers
+from dotms._native.lowerings.terms import LANE_TYPES, Term, evaluate
 from dotms._native.machine import divide_up, round_up
-from dotms._native.views import View
+from dotms._native.views import Sizes, View
+from dotms._ops.fused import RmsNorm
 from dotms._ops.math.activation_type import fused_bounds
-from dotms._ops.math.reduction import ReduceFusion, ReduceMode
+from dotms._ops.math.reduction import All, CumSum, ReduceFusion, ReduceMode
 from dotms._ops.nn.normalization import GroupNormFusion, InstanceNorm, LayerNormFusion
+from dotms._ops.nn.norms import L2NormalizeFusion, LpNormalization
 from dotms._ops.nn.pooling import MaxPoolFusion, Pooling
 from dotms._ops.nn.softmax import LogSoftmax, Softmax
 from dotms._ops.nn.window import Axis
 
-_REDUCTIONS = {ReduceMode.ReduceMean: "MEAN", ReduceMode.ReduceSum: "SUM", ReduceMode.ReduceMax: "LARGEST"}
+_REDUCTIONS = {  # The other modes are sums.
+    ReduceMode.ReduceMean: "MEAN",
+    ReduceMode.ReduceMax: "LARGEST",
+    ReduceMode.ReduceMin: "SMALLEST",
+    ReduceMode.ReduceAll: "SMALLEST",
+    ReduceMode.ReduceProd: "PRODUCT",
+}
 _LARGEST_OVERLAP = 256  # Beyond this many reads of each element, the NumPy kernel's method is the faster one.
 
 
@@ -31,7 +42,7 @@ def emit_pooling(
     rows = images * vertical.output
     pieces = machine.task_count(y.size * _window_size(axes) / machine.lanes)
     task_rows = divide_up(rows, pieces)
-    task_channels = round_up(divide_up(channels, divide_up(min(pieces, machine.threads), rows)), 4 * machine.lanes)
+    task_channels = round_up(divide_up(channels, divide_up(lesser(pieces, machine.threads), rows)), 4 * machine.lanes)
     asm.emit(
         "Pooling", divide_up(rows, task_rows) * divide_up(channels, task_channels), x=asm.dense(x), y=y,
         reduction=reduction, is_int8=x.dtype != FLOAT32, channels=channels, rows=rows, vertical=vertical,
@@ -42,7 +53,7 @@ def emit_pooling(
 
 
 def _window_size(axes: tuple[Axis, Axis]) -> int:
-    return math.prod(min(axis.kernel, axis.size) for axis in axes)
+    return math.prod(lesser(axis.kernel, axis.size) for axis in axes)
 
 
 def pool(asm: Assembler, op: Pooling, x: View, epilogue: Epilogue) -> View | None:
@@ -59,62 +70,147 @@ def _pooling(asm: Assembler, op: Pooling, x: View) -> View | None:
     return pool(asm, op, x, Epilogue(low=low, high=high))
 
 
-@lowers(ReduceFusion, dtypes=[FLOAT32])
-def reduce(
-    asm: Assembler, op: ReduceFusion, x: View, given: View | None = None, epilogue: Epilogue = PLAIN
-) -> View | None:
-    axes = op.reduced_axes(asm.input_facts[1].ints() if given and given.size else (), len(x.shape))
-    if op.mode not in _REDUCTIONS or op.factor != 1 or not axes:
-        return None
-    if axes[-1] - axes[0] >= len(axes):  # Not neighbours.
-        x = x.transposed(*(axis for axis in range(len(x.shape)) if axis not in axes), *axes)
-        axes = tuple(range(len(x.shape) - len(axes), len(x.shape)))
-    outer, inner = math.prod(x.shape[: axes[0]]), math.prod(x.shape[axes[-1] + 1 :])
-    length = x.size // (outer * inner)
+class Lines(NamedTuple):
+    """A tensor as dense [rows, length, inner], where the length runs over some of its axes."""
+
+    view: View
+    order: Sizes  # Of the tensor's axes in the view.
+    before: Sizes
+    after: Sizes
+
+    @classmethod
+    def of(cls, asm: Assembler, x: View, axes: Sequence[int], *, needs_rows: bool = False) -> "Lines":
+        """In the order of memory where it can, which saves a copy. With `needs_rows`, `inner` is 1."""
+        order = x.memory_order
+        places = sorted(map(order.index, axes))
+        if needs_rows or places[-1] - places[0] >= len(axes):
+            order = tuple(sorted(order, key=axes.__contains__))
+            places = list(range(len(order) - len(axes), len(order)))
+        x = asm.dense(x.transposed(*order))
+        before, after = x.shape[: places[0]], x.shape[places[-1] + 1 :]
+        length = math.prod(x.shape[places[0] : places[-1] + 1])
+        return cls(asm.reshape(x, math.prod(before), length, math.prod(after)), order, before, after)
+
+    def restored(self, asm: Assembler, y: View) -> View:
+        """A result, whose lines may have another length, with the tensor's own axes."""
+        ones = [1] * (len(self.order) - len(self.before) - len(self.after) - 1)
+        return asm.reshape(y, *self.before, *ones, y.shape[1], *self.after).transposed(*np.argsort(self.order).tolist())
+
+
+def reduce_lines(asm: Assembler, x: View, axes: Sequence[int], reduction: str, epilogue: Epilogue = PLAIN) -> View:
+    """Of float32 or int32, or of int8 with an epilogue. The axes stay, with size 1."""
+    if x.dtype == FLOAT32 and reduction == "SMALLEST":
+        return evaluate(asm, -Term.of(reduce_lines(asm, evaluate(asm, -Term.of(x)), axes, "LARGEST")))
+    lines = Lines.of(asm, x, axes)
+    rows, length, inner = lines.view.shape
+    if x.dtype == INT32 or reduction == "PRODUCT":
+        return lines.restored(asm, _scan(asm, lines.view, reduction, keeps_all=False))
     if inner == 1 and x.dtype == FLOAT32:
-        y = asm.new(FLOAT32, (outer,))
-        tasks, task_rows = asm.machine.split(outer, 20 + length / asm.machine.lanes)
-        reduction = _REDUCTIONS[op.mode]
+        y = asm.new(FLOAT32, (rows, 1, 1))
+        tasks, task_rows = asm.machine.split(rows, 20 + length / asm.machine.lanes)
         asm.emit(
-            "ReduceRows",
-            tasks,
-            x=asm.dense(x),
-            y=y,
-            reduction=reduction,
-            rows=outer,
-            length=length,
-            task_rows=task_rows,
+            "ReduceRows", tasks, x=lines.view, y=y, reduction=reduction, rows=rows, length=length, task_rows=task_rows
         )
-    else:
-        height, width = length // x.shape[axes[-1]], x.shape[axes[-1]]
-        window = (Axis(height, height, 1, 1, 0, 1), Axis(width, width, 1, 1, 0, 1))
-        y = emit_pooling(asm, asm.reshape(x, outer, height, width, inner), _REDUCTIONS[op.mode], window, epilogue)
-    return asm.reshape(y, *asm.output_shapes[0])
+        return lines.restored(asm, y)
+    window = (Axis(1, 1, 1, 1, 0, 1), Axis(length, length, 1, 1, 0, 1))
+    return lines.restored(
+        asm, emit_pooling(asm, asm.reshape(lines.view, rows, 1, length, inner), reduction, window, epilogue)
+    )
+
+
+def _scan(asm: Assembler, x: View, reduction: str, *, keeps_all: bool, **options: bool) -> View:
+    rows, length, inner = x.shape
+    y = asm.new(x.dtype, (rows, length if keeps_all else 1, inner))
+    tasks, task_rows = asm.machine.split(rows, 4 * length * inner)
+    asm.emit(
+        "Scan", tasks, x=x, y=y, reduction=reduction, is_float=x.dtype == FLOAT32, rows=rows, length=length,
+        inner=inner, keeps_all=keeps_all, task_rows=task_rows, **options,
+    )  # fmt: skip
+    return y
+
+
+def reduced_axes(asm: Assembler, op: ReduceFusion, x: View) -> Sizes:
+    given = asm.input_facts[1:]
+    return op.reduced_axes(given[0].ints() if given and given[0].size else (), len(x.shape))
+
+
+@lowers(ReduceFusion, All, dtypes=list(LANE_TYPES))
+def _reduce(asm: Assembler, op: ReduceFusion | All, x: View, *_: View) -> View | None:
+    op = op.reduction if isinstance(op, All) else op
+    if not (axes := reduced_axes(asm, op, x)) or (x.dtype != FLOAT32 and op.factor != 1):
+        return None
+    terms = Term.of(x)
+    match op.mode:
+        case ReduceMode.ReduceL2 if x.dtype != FLOAT32:
+            return None
+        case ReduceMode.ReduceSumSquare | ReduceMode.ReduceL2:
+            terms = (terms * terms).wrapped()
+        case ReduceMode.ReduceASum:
+            terms = terms.apply("MAXIMUM", -terms).wrapped()
+        case ReduceMode.ReduceAll:
+            terms = terms.is_true()
+    words = evaluate(asm, terms if terms.dtype == FLOAT32 else terms.cast(INT32))
+    y = Term.of(reduce_lines(asm, words, axes, _REDUCTIONS.get(op.mode, "SUM")))
+    y = y.through("SQRT") if op.mode is ReduceMode.ReduceL2 else y.cast(x.dtype)
+    return asm.reshape(evaluate(asm, y if op.factor == 1 else y * op.factor), *asm.output_shapes[0])
+
+
+@lowers(CumSum, dtypes=[FLOAT32, INT32])
+def _running_sum(asm: Assembler, op: CumSum, x: View, axis: View) -> View:
+    lines = Lines.of(asm, x, [asm.input_facts[1].ints()[0] % len(x.shape)])
+    return lines.restored(
+        asm, _scan(asm, lines.view, "SUM", keeps_all=True, is_exclusive=op.exclusive, is_reversed=op.reverse)
+    )
+
+
+@lowers(L2NormalizeFusion, dtypes=[FLOAT32])
+def _l2_normalize(asm: Assembler, op: L2NormalizeFusion, view: View) -> View | None:
+    if not (rank := len(view.shape)):
+        return None
+    x = Term.of(view)
+    squares = Term.of(reduce_lines(asm, evaluate(asm, x * x), [axis % rank for axis in op.axis] or range(rank), "SUM"))
+    norm = evaluate(asm, squares.apply("MAXIMUM", op.smallest_sum).through("SQRT"))
+    return evaluate(asm, (x / Term.of(norm)).clamped(*fused_bounds(op.activation_type)))
+
+
+@lowers(LpNormalization, dtypes=[FLOAT32])
+def _lp_normalize(asm: Assembler, op: LpNormalization, view: View) -> View:
+    x = Term.of(view)
+    sizes = evaluate(asm, x.through("ABS") if op.p == 1 else x * x)
+    total = Term.of(reduce_lines(asm, sizes, [op.axis % len(view.shape)], "SUM"))
+    norm = evaluate(asm, total.choose(total if op.p == 1 else total.through("SQRT"), 1))
+    return evaluate(asm, x / Term.of(norm))
 
 
 @lowers(Softmax, LogSoftmax, dtypes=[FLOAT32])
 def _softmax(asm: Assembler, op: Softmax | LogSoftmax, x: View) -> View | None:
     is_log = isinstance(op, LogSoftmax)
-    axis = (op.axis if isinstance(op, LogSoftmax) else op.axis[0]) % len(x.shape)
-    rows, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
-    if is_log and inner > 1:
-        return None
-    y = asm.new(FLOAT32, x.shape)
+    axis = op.axis if isinstance(op, LogSoftmax) else op.axis[0]
+    lines = Lines.of(asm, x, [axis % len(x.shape)], needs_rows=is_log)
+    (rows, length, inner), y = lines.view.shape, asm.new(FLOAT32, lines.view.shape)
     tasks, task_rows = asm.machine.split(rows, 50 + 8 * length * inner / asm.machine.lanes)
     asm.emit(
-        "Softmax", tasks, x=asm.dense(x), y=y, rows=rows, length=length, inner=inner, task_rows=task_rows, is_log=is_log
+        "Softmax", tasks, x=lines.view, y=y, rows=rows, length=length, inner=inner, task_rows=task_rows, is_log=is_log
     )
-    return y
+    return lines.restored(asm, y)
 
 
 def _normalize(
-    asm: Assembler, x: View, length: int, gamma: View, beta: View, epsilon: float, parameter_rows: int = 0
+    asm: Assembler,
+    x: View,
+    length: int,
+    gamma: View,
+    beta: View,
+    epsilon: float,
+    parameter_rows: int = 0,
+    *,
+    centres: bool = True,
 ) -> View:
     x, y, rows = asm.dense(x), asm.new(FLOAT32, x.shape), x.size // length
     tasks, task_rows = asm.machine.split(rows, 60 + 4 * length / asm.machine.lanes)
     asm.emit(
         "LayerNorm", tasks, x=x, gamma=asm.dense(gamma), beta=asm.dense(beta), y=y, rows=rows, length=length,
-        parameter_rows=parameter_rows, task_rows=task_rows, epsilon=epsilon,
+        centres=centres, parameter_rows=parameter_rows, task_rows=task_rows, epsilon=epsilon,
     ).may_overwrite(x, y)  # fmt: skip
     return y
 
@@ -124,7 +220,7 @@ def _layer_norm(asm: Assembler, op: LayerNormFusion, x: View, gamma: View, beta:
     length = math.prod(x.shape[op.begin_norm_axis :])
     if op.output_count != 1 or gamma.size != length or not all_floats(gamma, beta):
         return None
-    return _normalize(asm, x, length, gamma, beta, op.epsilon)
+    return _normalize(asm, x, length, gamma, beta, op.epsilon, centres=not isinstance(op, RmsNorm))
 
 
 @lowers(InstanceNorm, dtypes=[FLOAT32])
@@ -143,6 +239,5 @@ def _group_norm(asm: Assembler, op: GroupNormFusion, x: View, gamma: View, beta:
         return None
     one, zero = (View.of(np.full(1, value, FLOAT32)) for value in (1, 0))
     y = _normalize(asm, x, x.size // (x.shape[0] * op.num_groups), one, zero, op.epsilon, parameter_rows=1)
-    for operation, term in (("MULTIPLY", gamma), ("ADD", beta)):
-        y = emit_pointwise(asm, operation, [y, asm.reshape(term, term.size, *(1,) * (len(x.shape) - 2))], FLOAT32)
-    return y
+    scale, shift = (Term.of(asm.reshape(view, view.size, *(1,) * (len(x.shape) - 2))) for view in (gamma, beta))
+    return evaluate(asm, Term.of(y) * scale + shift)

@@ -1,5 +1,6 @@
 """Choose and emit Winograd's convolution."""
 
+from dotms._ir.tracing import at_least, lesser, roughly, select
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.epilogue import Epilogue
 from dotms._native.lowerings.gemm import panel_vectors
@@ -21,9 +22,11 @@ def best_unit(machine: Machine, x_shape: tuple[int, ...], columns: int, axes: tu
         return 0
     weights = channels * round_up(columns, machine.lanes)
 
+    images, height, width = map(roughly, (images, axes[0].output, axes[1].output))
+
     def cycles(unit: int) -> float:
         points = (unit + 2) ** 2 if unit else 9
-        tiles = images * divide_up(axes[0].output, unit or 1) * divide_up(axes[1].output, unit or 1)
+        tiles = images * divide_up(height, unit or 1) * divide_up(width, unit or 1)
         vectors = divide_up(channels, machine.lanes) + divide_up(columns, machine.lanes)
         per_point = tiles * (weights / (2 * machine.lanes) + (_TRANSFORM_CYCLES if unit else 1) * vectors)
         streaming = weights / _STREAMED_WORDS_PER_CYCLE
@@ -50,11 +53,8 @@ def emit_winograd(
     tiles = images * divide_up(axes[0].output, unit) * divide_up(axes[1].output, unit)
     largest = machine.cache_scale * max(_FEWEST_TILES, _BLOCK_WORDS / (points * (channels + columns)))
     blocks = divide_up(tiles, even_piece(tiles, largest))
-    column_pieces = 1
-    if blocks >= machine.threads:
-        blocks = round_up(blocks, machine.threads)
-    else:
-        column_pieces = min(panels, divide_up(machine.threads, blocks))
+    column_pieces = lesser(panels, divide_up(machine.threads, blocks))
+    blocks = select(at_least(blocks, machine.threads), round_up(blocks, machine.threads), blocks)
     task_tiles, task_columns = divide_up(tiles, blocks), divide_up(panels, column_pieces) * width
     asm.emit(
         "Winograd", divide_up(tiles, task_tiles) * divide_up(columns, task_columns),

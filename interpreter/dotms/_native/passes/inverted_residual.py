@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from dotms._ir.tracing import lesser, roughly
 from dotms._native.assembler import Assembler
 from dotms._native.instructions import Instruction
 from dotms._native.link import scratch_for
@@ -49,7 +50,7 @@ def fuse_bands(asm: Assembler, instructions: Sequence[Instruction], kept: Collec
 
 def _is_worthwhile(depthwise: dict[str, Any]) -> bool:
     x = depthwise["x"]
-    return bool(x.buffer.nbytes // x.shape[0] >= _WORTHWHILE_BYTES)
+    return roughly(lesser(x.buffer.nbytes // x.shape[0], _WORTHWHILE_BYTES)) >= _WORTHWHILE_BYTES
 
 
 def _is_one_gemm(instruction: Instruction) -> bool:
@@ -76,9 +77,9 @@ def _fused(
     fields = depthwise.fields
     vertical, horizontal, images = fields["vertical"], fields["horizontal"], fields["y"].shape[0]
     pixel_bytes = fields["channels"] * fields["y"].dtype.itemsize
-    band_rows = min(vertical.output, round_up(divide_up(_BAND_PIXELS, horizontal.output), fields["strip_rows"]))
+    band_rows = lesser(vertical.output, round_up(divide_up(_BAND_PIXELS, horizontal.output), fields["strip_rows"]))
     reach = (band_rows - 1) * vertical.stride + (vertical.kernel - 1) * vertical.dilation + 1
-    ring_rows = min(reach, vertical.size) if expand else vertical.size
+    ring_rows = lesser(reach, vertical.size) if expand else vertical.size
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.
     task_rows = divide_up(vertical.output, divide_up(machine.threads, images))
     parts = [part for part in (expand, depthwise, project) if part]

@@ -54,7 +54,7 @@ class TensorListFromTensor(ListOperator):
         return ListFact(x.dtype, x.shape[1:], x.shape[0])
 
     def run(self, x: Array, shape: Array) -> TensorList:
-        return TensorList.of_rows(x, _pattern(shape))
+        return TensorList.of_rows(x, element_pattern(shape))
 
 
 @operator(v0="TensorListReserve")
@@ -73,7 +73,7 @@ class TensorListReserve(ListOperator):
 
     def run(self, shape: Array, count: Array) -> TensorList:
         _check_count(length := count.item())
-        return TensorList(DTYPES.get(self.element_dtype), _pattern(shape), length)
+        return TensorList(DTYPES.get(self.element_dtype), element_pattern(shape), length)
 
 
 @operator(v0="TensorListGetItem")
@@ -87,7 +87,7 @@ class TensorListGetItem(ListOperator):
             _check_index(position, items.length)
             if items.value is not None and shape.value is not None:
                 item = items.value.get(position)
-                sizes = items.value.unset_shape(_pattern(shape.value)) if item is None else item.shape
+                sizes = items.value.unset_shape(element_pattern(shape.value)) if item is None else item.shape
                 return Fact(self._dtype(items.value), sizes)
         if items.is_blank:
             result = _shape_from_hint(hint)
@@ -99,7 +99,7 @@ class TensorListGetItem(ListOperator):
 
     def run(self, items: TensorList, index: Array, shape: Array) -> Array:
         item = items.get(index.item())
-        return zeros(items.unset_shape(_pattern(shape)), self._dtype(items)) if item is None else item
+        return zeros(items.unset_shape(element_pattern(shape)), self._dtype(items)) if item is None else item
 
 
 @operator(v0="TensorListSetItem")
@@ -134,7 +134,7 @@ class TensorListStack(ListOperator):
         items, shape = _list(items), _tensor(shape, "the shape")
         hint, length = _inferred_pattern(shape), self._length(items.length)
         if items.value is not None and shape.value is not None:
-            return Fact(self._dtype(items.value), (length, *items.value.uniform_shape(_pattern(shape.value))))
+            return Fact(self._dtype(items.value), (length, *items.value.uniform_shape(element_pattern(shape.value))))
         result, slots = _shape_from_hint(hint) if items.is_blank else shapes_fitting(hint), items.element_shape
         if result is None:
             result = slots
@@ -144,7 +144,7 @@ class TensorListStack(ListOperator):
 
     def run(self, items: TensorList, shape: Array) -> Array:
         self._length(items.length)
-        return items.stack(_pattern(shape), self._dtype(items))
+        return items.stack(element_pattern(shape), self._dtype(items))
 
     def _length(self, length: Dim) -> Dim:
         if self.num_elements == -1:
@@ -168,7 +168,7 @@ def _tensor(fact: AnyFact, role: str) -> Fact:
     return fact
 
 
-def _pattern(shape: Array) -> Pattern:
+def element_pattern(shape: Array) -> Pattern:
     """An element shape input. A negative scalar means that even the rank is unknown."""
     sizes = ints(shape)
     return None if not shape.ndim and sizes[0] < 0 else sizes
@@ -178,7 +178,7 @@ def _inferred_pattern(shape: Fact) -> Shape | None:
     if shape.size == 0:
         return ()
     require_kind(shape, INTEGERS, "the element shape")
-    return shape.dims() if shape.rank else _pattern(shape.array())
+    return shape.dims() if shape.rank else element_pattern(shape.array())
 
 
 def _is_partial(hint: Shape | None) -> bool:

@@ -17,7 +17,7 @@ from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, NUMBERS, broadcast, normalize_axis, require, require_kind, same_shape, with_dim
 
 _NO_LOWER_BOUND = 2.0**-126  # Converters write C's FLT_MIN where they mean the lowest float.
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _CLAMPS = {
     ActivationType.RELU: (0.0, math.inf),
     ActivationType.RELU6: (0.0, 6.0),
@@ -93,7 +93,7 @@ _FUNCTIONS: dict[ActivationType, Callable[[Array, Activation], Array]] = {
     **_FOR_NUMBERS,
     ActivationType.LEAKY_RELU: lambda x, op: leaky(x, op.alpha),
     ActivationType.ELU: lambda x, op: _elu(x, op.alpha),
-    ActivationType.SELU: lambda x, _: _SELU_SCALE * _elu(x, _SELU_ALPHA),
+    ActivationType.SELU: lambda x, _: SELU_SCALE * _elu(x, SELU_ALPHA),
     ActivationType.SIGMOID: lambda x, _: sigmoid(x),
     ActivationType.SWISH: lambda x, _: x * sigmoid(x),
     ActivationType.HSIGMOID: lambda x, _: _hard_sigmoid(x),

@@ -136,14 +136,14 @@ class All(Operator):
     value_inputs = (1,)
 
     @property
-    def _reduction(self) -> ReduceFusion:
+    def reduction(self) -> ReduceFusion:
         return ReduceFusion(bool(self.keep_dims), ReduceMode.ReduceAll)
 
     def infer(self, x: Fact, axes: Fact | None = None) -> Fact:
-        return self._reduction.infer(x, axes)
+        return self.reduction.infer(x, axes)
 
     def run(self, x: Array, axes: Array | None = None) -> Array:
-        return self._reduction.run(x, axes)
+        return self.reduction.run(x, axes)
 
 
 @operator()

@@ -22,6 +22,10 @@ class L2NormalizeFusion(Operator):
     epsilon: float = 0.0
     activation_type: ActivationType = ActivationType.NO_ACTIVATION
 
+    @property
+    def smallest_sum(self) -> float:
+        return max(self.epsilon, _SMALLEST_EPSILON)
+
     def infer(self, x: Fact) -> Fact:
         require_kind(x, FLOATS)
         normalize_axes(self.axis, x.rank)
@@ -32,7 +36,7 @@ class L2NormalizeFusion(Operator):
         if not x.size:
             return x
         squares = long_sum(np.square(widen(x)), self.axis or None)
-        y = x / np.sqrt(np.maximum(squares, max(self.epsilon, _SMALLEST_EPSILON)))
+        y = x / np.sqrt(np.maximum(squares, self.smallest_sum))
         return apply_fused(y.astype(x.dtype, copy=False), self.activation_type)
 
 

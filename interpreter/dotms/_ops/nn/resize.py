@@ -11,6 +11,7 @@ from dotms._ir.dtypes import Array
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator
 from dotms._ir.tensor import Layout
+from dotms._ir.tracing import traced_call
 from dotms._ops.nn.epilogue import working_dtype
 from dotms._ops.registry import Recipe, Source, operator, populates
 from dotms._ops.rules import FLOATS, NUMBERS, require, require_kind, require_rank, require_sizes
@@ -75,11 +76,7 @@ class Resize(Operator):
     def scratch_bytes(self, x: Fact, size: Fact | None = None) -> int:
         batch, height, width, channels = self.infer(x, size).sizes
         elements = batch * height * max(width, x.sizes[2]) * channels
-        return elements and 4 * elements * working_dtype(x.dtype).itemsize + self.table_bytes(max(height, width))
-
-    @staticmethod
-    def table_bytes(output: int) -> int:
-        return _TABLE_BYTES * output
+        return elements and 4 * elements * working_dtype(x.dtype).itemsize + _TABLE_BYTES * max(height, width)
 
     def taps(self, size: int, output: int) -> tuple[Array, Array]:
         """For one axis, the source indices and their float32 weights, each [output, taps] with 1, 2 or 4 taps."""
@@ -133,7 +130,11 @@ def _scaled(size: Dim, scale: float) -> Dim:
     numerator, denominator = scale.as_integer_ratio()
     if denominator <= _SIMPLE_FRACTION:
         return (2 * numerator * size + denominator) // (2 * denominator)
-    return math.floor(float(np.float32(scale) * np.float32(size)) + 0.5) if isinstance(size, int) else unknown()
+    return traced_call(_rounded_product, size, scale) if isinstance(size, int) else unknown()
+
+
+def _rounded_product(size: int, scale: float) -> int:
+    return math.floor(float(np.float32(scale) * np.float32(size)) + 0.5)
 
 
 def _keys_kernel(distance: Array, a: float) -> Array:
