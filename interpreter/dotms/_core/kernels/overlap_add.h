@@ -9,14 +9,23 @@ typedef struct {
   i64 tap, input;
 } Contribution;
 
-// Those that reach one output position of an axis. Returns how many.
-static i64 find_contributions(const Axis *axis, i64 output, Contribution *found) {
-  i64 count = 0, input = (output + axis->before) / axis->stride, rest = (output + axis->before) % axis->stride;
-  if (output + axis->before < 0) return 0;
-  for (; rest <= (axis->kernel - 1) * axis->dilation && input >= 0; rest += axis->stride, input--) {
-    if (input >= axis->size) continue;
-    if (axis->dilation == 1) found[count++] = (Contribution){rest, input};
-    else if (rest % axis->dilation == 0) found[count++] = (Contribution){rest / axis->dilation, input};
+// An output position of an axis, as the last input that can reach it and the distance from that input's first tap.
+typedef struct {
+  i64 input, rest;
+} Reach;
+
+INLINE Reach reach_of(const Axis *axis, i64 output) {
+  const i64 position = output + axis->before, rest = (position % axis->stride + axis->stride) % axis->stride;
+  return (Reach){(position - rest) / axis->stride, rest};
+}
+
+// Those that land on one output position. Returns how many.
+INLINE i64 find_contributions(const Axis *axis, Reach at, Contribution *found) {
+  i64 count = 0;
+  for (; at.rest <= (axis->kernel - 1) * axis->dilation && at.input >= 0; at.rest += axis->stride, at.input--) {
+    if (at.input >= axis->size) continue;
+    if (axis->dilation == 1) found[count++] = (Contribution){at.rest, at.input};
+    else if (at.rest % axis->dilation == 0) found[count++] = (Contribution){at.rest / axis->dilation, at.input};
   }
   return count;
 }
@@ -49,10 +58,12 @@ static void overlap_add(const OverlapAdd *shared, Task task) {
   Contribution *rows = (Contribution *)task.scratch, *columns = rows + v->kernel;
   for (i64 first = pixels.begin, count; first < pixels.end; first += count) {
     const i64 row = first / h->output, ox = first % h->output, image = row / v->output;
-    const i64 row_count = find_contributions(v, row % v->output, rows);
+    const i64 row_count = find_contributions(v, reach_of(v, row % v->output), rows);
     count = lesser(ACTIVATED_PIXELS, lesser(h->output - ox, pixels.end - first));
+    Reach at = reach_of(h, ox);
     for (i64 i = 0; i < count; i++) {
-      collect(s, image, (first + i) * s->channels, rows, row_count, columns, find_contributions(h, ox + i, columns));
+      collect(s, image, (first + i) * s->channels, rows, row_count, columns, find_contributions(h, at, columns));
+      if (++at.rest == h->stride) at = (Reach){at.input + 1, 0};
     }
     activate(&shared->epilogue, s->y + first * s->channels, count, s->channels, 0, s->channels);
   }

@@ -50,17 +50,36 @@ INLINE ivec merits_at(const Rank *s, const word *x, i64 n) {
   return n >= LANES ? merits : (ivec)blend(lane_numbers() < (int32_t)n, (vec)merits, (vec)(INT32_MIN + (ivec){0}));
 }
 
+// The usual search, in float arithmetic. Returns -1 if the row may hold NaN, or has nothing above minus infinity.
+INLINE int32_t largest_float(const float *x, i64 length) {
+  vec best = splat(-INFINITY), total = {0};
+  ivec indices = {0};
+  EACH_VECTOR(i, n, length, {
+    const vec given = load_some(x + i, n), value = first_lanes(given, n, -INFINITY);
+    indices = (ivec)blend(value > best, (vec)(lane_numbers() + (int32_t)i), (vec)indices);
+    best = maximum(value, best), total += given;
+  });
+  const float largest = lane_maximum(best);
+  unsigned bits = lane_bits(best == largest);
+  if (lane_bits(total != total) || largest == -INFINITY) return -1;
+  int32_t first = INT32_MAX;
+  for (; bits; bits &= bits - 1) first = lesser(first, indices[__builtin_ctz(bits)]);
+  return first;
+}
+
 INLINE int32_t best_in_row(const Rank *s, const word *x) {
+  const int32_t usual = s->is_float && !s->takes_smallest ? largest_float(x, s->length) : -1;
+  if (usual >= 0) return usual;
   ivec best = INT32_MIN + (ivec){0};
   EACH_VECTOR(i, n, s->length, best = larger_integers(best, merits_at(s, x + i, n)));
   UNROLLED for (int width = LANES / 2; width; width /= 2) {
     best = larger_integers(best, (ivec)permute((vec)best, lane_numbers() ^ width));
   }
-  for (i64 start = 0;; start += 64) {  // A branch for each vector would often be mispredicted.
-    uint64_t found = 0;
-    EACH_VECTOR(i, n, lesser(64, s->length - start), found |= (uint64_t)lane_bits(merits_at(s, x + start + i, n) == best) << i);
-    if (found) return start + __builtin_ctzll(found);
-  }
+  EACH_VECTOR(i, n, s->length, {
+    const unsigned found = lane_bits(merits_at(s, x + i, n) == best);
+    if (found) return i + __builtin_ctz(found);
+  });
+  return 0;
 }
 
 INLINE void best_in_columns(const Rank *s, const word *x, i64 at) {

@@ -3,6 +3,7 @@
 
 #include "maths.h"
 
+#define SHORT_ROW 4  // Vectors.
 #define CHUNK 1024  // Sums restart this often, which keeps the rounding error of long rows small.
 
 // The sum of x - shift, or of its squares.
@@ -46,6 +47,20 @@ static void softmax_row(const float *x, float *y, i64 length, bool is_log) {
   else EACH_VECTOR(i, n, length, store_some(y + i, load_some(y + i, n) * factor, n));
 }
 
+// A short row stays in registers: reading back a partial vector that was just stored would stall.
+INLINE void softmax_short_row(const float *x, float *y, i64 length, int vectors) {
+  vec row[SHORT_ROW] = {0}, largest = splat(-INFINITY), total = {0};
+  const i64 rest = length - (vectors - 1) * LANES;
+  UNROLLED for (int v = 0; v < vectors; v++) {
+    const i64 n = v + 1 < vectors ? LANES : rest;
+    row[v] = first_lanes(load_some(x + v * LANES, n), n, -INFINITY), largest = maximum(row[v], largest);
+  }
+  const float peak = lane_maximum(largest);
+  UNROLLED for (int v = 0; v < vectors; v++) total += row[v] = exp_nonpositive(row[v] - peak);
+  const float factor = 1 / lane_sum(total);
+  UNROLLED for (int v = 0; v < vectors; v++) store_some(y + v * LANES, row[v] * factor, v + 1 < vectors ? LANES : rest);
+}
+
 static void softmax_columns(const float *x, float *y, i64 length, i64 inner) {
   EACH_VECTOR(i, n, inner, {
     vec largest = splat(-INFINITY);
@@ -62,7 +77,13 @@ static void softmax_columns(const float *x, float *y, i64 length, i64 inner) {
 
 static void softmax(const Softmax *s, Task task) {
   const Range rows = piece(task.index, s->task_rows, s->rows);
-  for (i64 row = rows.begin, size = s->length * s->inner; row < rows.end; row++) {
+  const i64 size = s->length * s->inner;
+  UNROLLED for (int vectors = 1; vectors <= SHORT_ROW; vectors++) {
+    if (s->inner > 1 || s->is_log || divide_up(size, LANES) != vectors) continue;
+    for (i64 row = rows.begin; row < rows.end; row++) softmax_short_row(s->x + row * size, s->y + row * size, size, vectors);
+    return;
+  }
+  for (i64 row = rows.begin; row < rows.end; row++) {
     if (s->inner == 1) softmax_row(s->x + row * size, s->y + row * size, s->length, s->is_log);
     else softmax_columns(s->x + row * size, s->y + row * size, s->length, s->inner);
   }
