@@ -51,6 +51,8 @@ def _floor_divide(a: Term, b: Term) -> Term:
 
 def _floor_modulo(a: Term, b: Term) -> Term:
     remainder = _quotient(a, b, "REMAINDER")
+    if a.dtype == FLOAT32:  # Even a zero has the divisor's sign.
+        remainder = remainder.choose(remainder, (b < 0).choose(Term.constant(-0.0, FLOAT32), 0))
     return _is_short(remainder, b).choose(remainder + b, remainder)
 
 
@@ -138,7 +140,7 @@ def _activated(op: activation.Activation, x: Term) -> Term | None:
         case ActivationType.ABS:
             return _absolute(x)
         case ActivationType.SIGN:
-            return (x > 0).choose(Term.constant(1, x.dtype), (x < 0).choose(Term.constant(-1, x.dtype), x))
+            return (x > 0).choose(Term.constant(1, x.dtype), (x < 0).choose(Term.constant(-1, x.dtype), _absolute(x)))
         case ActivationType.THRESHOLDRELU:
             return (x <= op.alpha).choose(Term.constant(0, x.dtype), x) if x.dtype == FLOAT32 else None
         case ActivationType.SELU:
@@ -180,7 +182,7 @@ def _define(op: Operator, dtype: DType, x: Term, *others: Term) -> Term | None:
         case Cast():
             return x.cast(dtype)
         case Where() | Select():
-            return x.choose(*others)
+            return x.choose(*(other.is_true() if dtype == BOOL else other for other in others))
         case arithmetic.FusedArithmetic() if op.activation_type:
             return _PLAIN[type(op)](x, *others).wrapped().clamped(*fused_bounds(op.activation_type))
     return _PLAIN[type(op)](x, *others)
