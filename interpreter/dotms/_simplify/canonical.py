@@ -36,7 +36,7 @@ _ELTWISE: dict[EltwiseMode, Operator] = {
     EltwiseMode.PROD: MulFusion(),
     EltwiseMode.MAXIMUM: Maximum(),
 }
-_POWERS: dict[float | None, Operator] = {2: Square(), 0.5: Sqrt(), -0.5: Rsqrt()}
+_POWERS: dict[float | None, Operator] = {2: Square(), 0.5: Sqrt()}  # Rsqrt is not -0.5 at -0 and -inf.
 _SMALLEST_NORMAL = 2.0**-126
 
 

@@ -7,7 +7,7 @@ from dotms._ir.graph import Node
 from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
 from dotms._ops.fused import RmsNorm
-from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, SubFusion
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion, PowFusion, SubFusion
 from dotms._ops.math.reduction import ReduceFusion, ReduceMode
 from dotms._ops.math.unary import Rsqrt, Sqrt, Square
 from dotms._ops.nn.normalization import LayerNormFusion
@@ -19,12 +19,18 @@ _LONGEST_ROW = 2**20
 def recognise(g: Rewriter, node: Node) -> Tensor | None:
     if not (divides := node.op == DivFusion()) and node.op != MulFusion():
         return None
-    kind: type[Operator] = Sqrt if divides else Rsqrt
     for x, factor in [node.inputs] if divides else [node.inputs, node.inputs[::-1]]:
-        root = g.made_by(factor, kind)
+        root = g.made_by(factor, Sqrt) if divides else _inverse_root(g, factor)
         if root and g.is_float(x) and (total := g.producer(root[1].inputs[0])) and total.op == AddFusion():
             return _norm(g, x, *sorted(total.inputs, key=lambda tensor: tensor.value is not None))
     return None
+
+
+def _inverse_root(g: Rewriter, tensor: Tensor) -> tuple[Operator, Node] | None:
+    power = g.made_by(tensor, PowFusion)
+    if not power or power[0] != PowFusion() or g.scalar(power[1].inputs[1]) != -0.5:
+        return g.made_by(tensor, Rsqrt)
+    return power if g.fact(tensor).rank == g.fact(power[1].inputs[0]).rank else None
 
 
 def _norm(g: Rewriter, x: Tensor, variance: Tensor, epsilon: Tensor) -> Tensor:
