@@ -33,6 +33,7 @@ from dotms._runtime.segments import Outline
 from dotms._runtime.state import Job, RunState
 
 _MOST_BLOCKS = 32
+_BYTES_PER_TRIP = 2**17  # Copying this much takes about as long as a trip through Python.
 _FIRST_EXIT = 2  # The linker's own is 1.
 
 
@@ -70,6 +71,9 @@ class NativeLoop:
 
     def __call__(self, closure: Closure, state: RunState) -> Closure:
         """Run until a call leaves the loop, and return that call."""
+        if waits := state.loop_waits.get(id(self)):
+            state.loop_waits[id(self)] = waits - 1
+            return closure
         given: Sequence[Any] = closure.arguments
         memory: dict[Buffer, Any] = {}
         for buffer, value in zip((view.buffer for view in self.entry.arguments), given, strict=True):
@@ -80,6 +84,9 @@ class NativeLoop:
                 and memory.setdefault(buffer, buffer.laid_out(value, self.machine.max_memory // 4)) is None
             ):
                 return closure  # Unset slots cost nothing outside the loop.
+        # Entering copies the lists. A loop that is often left would take quadratic time if it came back at once.
+        copied = sum(array.nbytes for buffer, array in memory.items() if isinstance(buffer, ListBuffer))
+        state.loop_waits[id(self)] = copied // _BYTES_PER_TRIP
         for call in self.exits:
             memory.update(
                 (view.buffer, np.empty(view.shape, view.dtype)) for view in call.arguments if _is_computed(view)

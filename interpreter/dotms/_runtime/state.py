@@ -76,13 +76,14 @@ class Recording:
 
 
 class RunState:
-    __slots__ = ("deadline", "observer", "recording", "timeout")
+    __slots__ = ("deadline", "loop_waits", "observer", "recording", "timeout")
 
     def __init__(self, timeout: float | None, observer: Observer | None = None, recording: Recording | None = None):
         self.timeout = timeout
         self.deadline = math.inf if timeout is None else time.monotonic() + timeout
         self.observer = observer
         self.recording = recording
+        self.loop_waits: dict[int, int] = {}  # By a native loop's id: the trips to make before it is entered again.
 
     def check_time(self) -> None:
         if self.timeout is not None and time.monotonic() > self.deadline:
