@@ -7,6 +7,7 @@ import dotms._native.lowerings  # noqa: F401 (importing it registers the kernels
 from dotms._errors import UnsupportedError
 from dotms._native.lowerings.quantized import INTEGER_KERNELS
 from dotms._native.lowerings.registry import LOWERINGS
+from dotms._ops.control.lists import TensorListGetItem, TensorListSetItem
 from dotms._ops.math.pointwise import Unary
 from dotms._ops.quantized import QuantDTypeCast
 from dotms._ops.registry import OPERATORS, POPULATE
@@ -27,6 +28,10 @@ All of them run on both backends: the native backend uses the NumPy kernel where
 
 - **Native** says whether there is a native kernel, or for which dtypes of the first input. A kernel may leave unusual
   attributes or dtypes to NumPy. Some other operators become native by being rewritten, as batch normalization does.
+  Elementwise kernels take only float32, int32, int8, uint8 and bool, and PowFusion's only float32.
+  *In loops* means inside a loop that runs as one native program, for a list whose slots all have one shape. NonZero,
+  NonMaxSuppression and Where with one input find their rows natively, in room for as many as there can be; the run
+  then returns to Python to cut them to their number.
 - **int8** says how the native backend runs a quantized node: by an *integer* kernel or a look-up *table*. Any other
   quantized node is dequantized, computed in float32 and quantized, unless it only moves elements.
 
@@ -55,6 +60,8 @@ def listing(names):
 
 
 def native_dtypes(kind):
+    if issubclass(kind, (TensorListGetItem, TensorListSetItem)):
+        return "in loops"
     return listing({"yes" if dtype is None else dtype.name for base, dtype in LOWERINGS if issubclass(kind, base)})
 
 
