@@ -51,6 +51,30 @@ def small_groups(g, x):
     return with_epilogue(g, convolution(g, x, "small groups"))
 
 
+@pattern(IMAGES, weight=0.7, wide=2)
+def narrow_groups(g, x):
+    """As in ResNeXt: as many filters as channels, in groups that fit into a vector."""
+    width = g.pick(4, 4, 8, 16)
+    channels = width * g.between(2, 5)
+    shape, attributes = convolution_options(g, channels, g.pick("3x3", "3x3", "odd"), channels)
+    x, w = convolution(g, x, "1x1", channels), g.weights(*shape[:3], width)
+    return with_epilogue(g, g.Conv2DFusion(x, w, *g.bias(channels), **attributes | {"group": channels // width}))
+
+
+@pattern(SEQUENCES, weight=0.5)
+def channels_first_1d(g, x):
+    """As converters write a vocoder's residual block: each convolution lies between transposes and squeezes."""
+    channels = g.width(x, 3)
+    y = first = g.Transpose(x, [0, 2, 1])
+    for _ in range(g.between(1, 3)):
+        image = g.Transpose(g.Unsqueeze(activation(g, y) if g.chance() else y, axis=[2]), [0, 2, 3, 1])
+        w, options = g.weights(channels, 1, g.pick(1, 3, 5), channels), {"dilation": [1, g.pick(1, 3)], "pad_mode": 1}
+        image = g.Conv2DFusion(image, w, *g.bias(channels), group=1, stride=[1, 1], **options)
+        z = g.Squeeze(g.Transpose(image, [0, 3, 1, 2]), axis=[2])
+        y = g.either_way("AddFusion", z, g.pick(y, first, g.normal(channels, 1), g.normal(1, channels, 1)))
+    return g.Transpose(y, [0, 2, 1])
+
+
 @pattern(IMAGES, wide=3)
 def padded_convolution(g, x):
     return convolution(g, pad(g, x, [0, g.usually(0, 1), *g.between(0, 3, 4), 0, g.usually(0, 1)]))

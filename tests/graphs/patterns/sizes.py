@@ -34,6 +34,12 @@ def by_sizes(g, x):
         steps = g.Range([g.pick(0, 0, 2)], g.pick(size, g.dim(x, axis)), [1])
         return g.Reshape(g.cast(steps), [-1, *[1] * (rank - axis - 1)])
 
+    def float_positions():
+        limit = g.cast(g.pick(size, g.dim(x, axis)))
+        limit.is_exact = True
+        steps = g.Range([g.usually(0.0, 0.5)], limit, [1.0])
+        return g.Reshape(steps, [-1, *[1] * (rank - axis - 1)])
+
     return g.one_of(
         lambda: g.cut(x, axis, 0, size, g.pick(1, 1, 2)),
         lambda: g.cut(x, axis, size, g.pick(FAR, -FAR), g.pick(1, 1, -1)),
@@ -43,11 +49,30 @@ def by_sizes(g, x):
         lambda: g.MulFusion(x, g.Sin(g.cast(size))),
         lambda: g.DivFusion(x, g.Sqrt(g.cast(g.dim(x, axis)))),
         lambda: g.AddFusion(x, g.MulFusion(positions(), 0.05)),
+        lambda: g.AddFusion(x, g.MulFusion(float_positions(), 0.05)),
         lambda: g.Gather(x, g.Range([0], g.Minimum(size, g.dim(x, axis)), [g.pick(1, 2)]), [axis]),
         lambda: g.Gather(x, g.SubFusion(g.dim(x, axis), [1]), [axis]),
         lambda: g.AddFusion(x, g.cut(g.normal(TABLE_ROWS, g.width(x)), 0, 0, g.dim(x, -2))),
         lambda: g.Where(g.Greater(size, [g.pick(*SIZES)]), x, g.twin(x)),
     )
+
+
+@pattern(MOVING, indexing=2, loop=2)
+def window(g, x):
+    """A slice of a fixed size at a start that is data."""
+    rank = g.rank(x)
+    axis, length = g.axis(x) % rank, g.pick(1, 1, 2, 3)
+    number = g.Reshape(g.pick(g.feed(dtype=I32), *g.counters), [1])
+    start = g.FloorMod(number, g.SubFusion(g.dim(x, axis), [length - 1]))
+
+    def at_axis(entry, rest):
+        return [entry if other == axis else rest for other in range(rank)]
+
+    if rank == 1 or g.chance():
+        return g.SliceFusion(x, g.sizes(*at_axis(start, 0)), at_axis(length, -1), axes=list(range(rank)))
+    start = g.SubFusion(start, g.dim(x, axis)) if g.chance(0.3) else start
+    bounds = g.sizes(*at_axis(start, 0)), g.sizes(*at_axis(g.AddFusion(start, [1]), FAR))
+    return g.StridedSlice(x, *bounds, [1] * rank, shrink_axis_mask=1 << axis)
 
 
 @pattern(MOVING, growing=1)
