@@ -7,7 +7,18 @@ import threading
 import numpy as np
 import pytest
 
-from dotms._ir.tracing import Trace, greater, is_traced, lesser, memo_key, specialize
+from dotms._ir.tracing import (
+    Trace,
+    at_least,
+    greater,
+    is_traced,
+    lesser,
+    memo_key,
+    roughly,
+    select,
+    specialize,
+    traced_call,
+)
 
 SIZES = list(itertools.product(range(9), repeat=2))
 STRAIGHT = {
@@ -87,3 +98,25 @@ def test_the_key_of_a_memo_adds_no_guard():
     assert memo_key([a * 2, 3]) == memo_key([2 * a, 3]) != memo_key([b * 2, 3])
     trace.close()
     assert trace.replay([1, 2]) is not None
+
+
+def test_a_rough_size_is_a_constant_that_holds_within_a_factor_of_four():
+    trace = Trace([40])
+    rough = roughly(trace.sizes[0])
+    trace.close()
+    assert (type(rough), rough, roughly(7)) == (int, 40, 7)
+    assert [size for size in range(200) if trace.replay([size]) is not None] == list(range(10, 161))
+
+
+def test_a_choice_by_select_adds_no_guard():
+    results = replays(lambda a, b: select(at_least(a, b), 10 * a, b - 20))
+    assert results == {(a, b): 10 * a if a >= b else b - 20 for a, b in SIZES}
+
+
+def test_a_traced_call_gets_plain_numbers_and_is_made_again():
+    def common(a, b):
+        assert type(a) is type(b) is int
+        return int(np.gcd(a, b))
+
+    assert replays(lambda a, b: traced_call(common, a, b + 1)) == {(a, b): math.gcd(a, b + 1) for a, b in SIZES}
+    assert traced_call(common, 4, 6) == 2

@@ -17,9 +17,15 @@ def test_every_kernel_is_reached(monkeypatch):
         convolve(g, x, 32, 32, 3),
         convolve(g, convolve(g, x, 32, 64), 64, 64, 3, 64),
         convolve(g, small, 32, 32, 3, 32),
+        convolve(g, small, 32, 32, 3, 8),
         g.Conv2dTransposeFusion(small, g.random(32, 3, 3, 2)),
         g.Resize(small, [3, 9]),
         g.Gather(small, [2, 1], 1),
+        g.ScatterNdUpdate(state, [[0, 1]], g.random(1, 4)),
+        g.ArgMaxFusion(small),
+        g.CumSum(small, 1),
+        g.NonZero(state),
+        g.NonMaxSuppression(state, g.random(1, 1, 2), 2),
         g.Transpose(g.ReduceFusion(small, [3]), [2, 1, 0]),
         g.Softmax(small, axis=[-1]),
         g.LayerNormFusion(small, *g.normal(2, 32), begin_norm_axis=3, begin_params_axis=3),
@@ -40,7 +46,7 @@ def test_every_kernel_is_reached(monkeypatch):
 
     monkeypatch.setattr(Assembler, "emit", spying_emit)
     ran = {re.sub(r"\dx\d$", "", label) for label in g.check(*results, steps=1)}
-    only_in_templates = {"Literal"}
-    assert ran | on_constants | only_in_templates == set(
+    only_in_templates, only_in_loops = {"Literal"}, {"ListSlot"}
+    assert ran | on_constants | only_in_templates | only_in_loops == set(
         re.findall(r"^kernel (\w+)", engine.DECLARATIONS, re.MULTILINE)
     )

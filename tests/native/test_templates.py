@@ -9,10 +9,11 @@ import dotms
 from dotms._interpreter import runner_of
 from dotms._ir import tracing
 from dotms._runtime.planner import Planner
+from support.control import while_model
 from support.layers import convolve
 from support.trial import Trial, assert_close, poisoned_arenas
 
-FLOAT32 = 43
+FLOAT32, INT32, SUM = 43, 34, 4
 WIDTH, HEADS, POSITIONS = 24, 2, 64
 
 
@@ -66,6 +67,17 @@ def sliced(g, x):
     return [g.Concat(*parts, axis=0), *g.Split(x, output_num=2, axis=0, outputs=2)]
 
 
+def indexed(g, x):
+    best = g.ArgMaxFusion(x, axis=0, keep_dims=True)
+    places = g.Stack(g.Reshape(best, [-1]), np.arange(WIDTH, dtype=np.int32), axis=1)
+    return [
+        g.ScatterElements(g.Tril(x), best, g.GatherD(g.CumSum(x, 0), 0, best)),
+        g.GatherNd(x, places),
+        g.OneHot(best, size_of(g, x, 0), [0.0, 1.0], axis=1),
+        *g.TopKFusion(x, 3, outputs=2),
+    ]
+
+
 def recurrent(g):
     x, state = g.input("x", [-1, 2, 4]), g.normal(1, 2, 4)
     results = g.LSTM(x, *g.normal(2, 1, 16, 4), g.normal(1, 32), state, state, outputs=3)
@@ -93,6 +105,9 @@ FOLLOWED = {
     "cut weights": of_rows(
         lambda g, x: [g.MatMulFusion(x, g.SliceFusion(g.normal(WIDTH, 64), [0], size_of(g, x, 0), axes=[1]))]
     ),
+    "resized by a scale": of_rows(lambda g, x: [g.Resize(g.Reshape(x, [1, -1, 6, 4]), [1.3, 0.7])]),
+    "float range": of_rows(lambda g, x: [g.Sin(g.Range(0.0, g.Cast(size_of(g, x, 0), FLOAT32), 1.0))]),
+    "indexed": of_rows(indexed),
     "numpy step": of_rows(lambda g, x: [g.Neg(g.LRN(x, bias=1, alpha=1, beta=1))]),
 }
 SPECIALIZED = {
@@ -143,6 +158,43 @@ def test_sixty_sizes_take_few_plans(name, threads, plans):
 def test_tracing_stops_where_templates_do_not_serve(name, plans):
     sweep(SPECIALIZED[name], 1)
     assert 60 <= len(plans) <= 66
+
+
+BROKEN = {  # Where the first column has its positive elements decides a size.
+    "found rows": lambda g, x, chosen: g.Softmax(g.GatherNd(x, g.Where(chosen)), axis=[0]),
+    "counted rows": lambda g, x, chosen: g.Sin(g.SliceFusion(x, [0], count_of(g, chosen), axes=[0])),
+    "numpy pivot": lambda g, x, chosen: g.Neg(g.Unique(g.Where(chosen, g.Gather(x, 1, 1), 0.0), outputs=2)[0]),
+}
+
+
+def count_of(g, truths):
+    return g.ReduceFusion(g.Cast(truths, INT32), [0], mode=SUM, keep_dims=True)
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_sizes_that_come_from_data_take_few_plans(name, plans):
+    network = of_rows(lambda g, x: [BROKEN[name](g, x, g.Greater(g.Gather(x, 0, 1), 0.0))])
+    native, reference, _ = sweep(network, 1)
+    assert len(plans) <= 20
+    for sign in (-1, 1):
+        compare(native, reference, [np.full((9, WIDTH), sign, np.float32)])
+
+
+def test_a_loop_whose_state_grows_takes_few_plans(plans):
+    g = Trial()
+    row, weight = g.normal(1, WIDTH), g.weights(WIDTH, WIDTH)
+    model = while_model(
+        g,
+        [g.feed(100), g.feed(row, [-1, WIDTH])],
+        lambda trips, x: g.Greater(trips, 0),
+        lambda trips, x: [g.SubFusion(trips, 1), g.Concat(g.Sin(g.MatMulFusion(x, weight)), row, axis=0)],
+    )
+    want = row
+    for _ in range(100):
+        want = np.concatenate([np.sin(want @ weight), row])
+    with poisoned_arenas():
+        assert_close(dotms.Interpreter(model, backend="native").run(g.feeds)[1], want, 1e-4)
+    assert len(plans) <= 25
 
 
 def test_sizes_that_the_graph_refuses_are_refused_beside_a_template():

@@ -130,3 +130,24 @@ def test_deconvolution_without_overlap_is_only_products(seed):
 def test_a_grouped_deconvolution_is_left_to_numpy():
     g = Trial()
     g.check(random_deconvolution(g, 6, 4, 2, [3, 3]), ran=["NumPy"], allow_numpy=True)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_narrow_groups(seed):
+    g = Trial(seed)
+    width, groups = [4, 8, 16][seed % 3], g.pick(2, 3, 5, 9)
+    (size, kernel, attributes), channels = random_window(g), width * groups
+    x, weight = g.random(g.pick(1, 3), *size, channels), g.weights(channels, *kernel, width)
+    bias = [g.normal(channels)] if g.chance(0.7) else []
+    y = g.Conv2DFusion(x, weight, *bias, group=groups, **attributes)
+    y = finish(g, y, shape_of(g, y), g.pick(*ENDINGS), residual=g.chance())
+    g.check(y, ran=["Grouped"] if width == 4 else [])
+
+
+@pytest.mark.parametrize("group", [1, 20])
+def test_threads_share_the_one_row_of_a_deconvolution(group):
+    g = Trial()
+    weight = g.weights(20, 1, 7, 20 // group)
+    options = {"group": group, "stride": [1, 3], "dilation": [1, 2], "pad_list": [0, 0, 4, 1]}
+    y = g.Conv2dTransposeFusion(g.random(2, 1, 1500, 20), weight, g.normal(20), **options)
+    g.check(finish(g, y, shape_of(g, y), "TANH", residual=True), ran=["OverlapAdd"])

@@ -28,6 +28,13 @@ FUNCTIONS = {
     "Square": (np.square, 1e-7, 0),
     "Abs": (np.abs, 0, 0),
     "Neg": (np.negative, 0, 0),
+    "Log": (np.log, 3e-7, 0),
+    "Log1p": (np.log1p, 4e-7, 0),
+    "Sin": (np.sin, 2e-7, 1e-9),
+    "Cos": (np.cos, 2e-7, 1e-9),
+    "Floor": (np.floor, 0, 0),
+    "Ceil": (np.ceil, 0, 0),
+    "Round": (np.rint, 0, 0),
     "TANH": (np.tanh, 6e-7, 0),
     "SIGMOID": (sigmoid, 1e-5, 0),
     "SWISH": (lambda x: x * sigmoid(x), 1e-5, 1e-35),
@@ -67,6 +74,31 @@ def test_nan_and_the_limits_at_infinity(name):
     count = 2 if name == "GELU" else 3  # Its formula gives NaN at minus infinity, where its limit is 0.
     for y in results(name, x):
         np.testing.assert_allclose(y[:count], exact[:count], rtol=1e-6, atol=SMALLEST)
+
+
+@pytest.mark.parametrize("name", ["Floor", "Ceil", "Round"])
+def test_rounding_at_halves_and_where_floats_become_whole(name):
+    middles = np.float32([*np.arange(-8, 8) / 2, *(sign * 2.0**power for sign in (1, -1) for power in (22, 23, 24))])
+    x = np.concatenate([middles, *(np.nextafter(middles[middles != 0], np.float32(end)) for end in (-np.inf, np.inf))])
+    for y in results(name, x):
+        np.testing.assert_array_equal(y, FUNCTIONS[name][0](x.astype(float)))
+
+
+@pytest.mark.parametrize("name", ["Sin", "Cos"])
+def test_angles_near_multiples_of_a_right_angle(name):
+    x = (np.arange(-6000, 6000) * (np.pi / 2)).astype(np.float32)
+    for y in results(name, x):
+        np.testing.assert_allclose(y, FUNCTIONS[name][0](x.astype(float)), rtol=2e-7, atol=1e-10)
+
+
+def test_the_accuracy_of_powers():
+    g = Trial()
+    bases, exponents = np.geomspace(1e-4, 1e4, 1001, dtype=np.float32), np.linspace(-9, 9, 181, dtype=np.float32)
+    model = g.build(g.PowFusion(g.feed(bases), g.feed(exponents[:, np.newaxis])))
+    for isa in INSTRUCTION_SETS:
+        (y,), kernels = run_natively(model, g.feeds, isa)
+        assert kernels == ["Pointwise"]
+        np.testing.assert_allclose(y, bases.astype(float) ** exponents[:, np.newaxis], rtol=3e-6)
 
 
 def test_the_caller_keeps_its_subnormal_numbers():

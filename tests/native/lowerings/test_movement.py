@@ -1,8 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 
+from dotms._ops.nn.resize import CoordinateTransformMode, Resize, ResizeMethod
 from support.layers import CHANNELS, shape_of
-from support.trial import Trial
+from support.trial import INSTRUCTION_SETS, Trial, run_natively
 
 DTYPES = (np.float32, np.float32, np.int8, np.float16, np.int64, np.bool_)
 
@@ -113,3 +116,29 @@ def test_resize(method, transform):
         *(g.Resize(x, g.between(1, 25, 2), **attributes) for x in images),
         only=["ResizeTaps", "ResizeTaps", "Resize"] * 4,
     )
+
+
+@pytest.mark.parametrize("mode", CoordinateTransformMode)
+@pytest.mark.parametrize("method", ResizeMethod)
+def test_the_taps_of_many_sizes(method, mode):
+    """Resizing an identity matrix shows the weight of each source."""
+    g, op = Trial(), Resize(method, coordinate_transform_mode=mode, cubic_coeff=-0.75)
+    attributes = {"method": method, "coordinate_transform_mode": mode, "cubic_coeff": -0.75}
+    sizes = list(itertools.product([1, 2, 3, 7, 10, 14, 26, 49], [1, 2, 3, 6, 21, 22, 46, 98, 333]))
+    eyes = {size: g.feed(np.eye(size, dtype=np.float32)[np.newaxis, np.newaxis]) for size, _ in sizes}
+    model = g.build(*(g.Resize(eyes[size], [1, output], **attributes) for size, output in sizes))
+    for isa in INSTRUCTION_SETS:
+        results, kernels = run_natively(model, g.feeds, isa)
+        assert set(kernels) == {"ResizeTaps", "Resize"}
+        for (size, output), y in zip(sizes, results, strict=True):
+            (indices, weights), want = op.taps(size, output), np.zeros((output, size))
+            np.add.at(want, (np.arange(output)[:, np.newaxis], indices), weights)
+            assert np.abs(y[0, 0] - want).max() < 2e-7, (size, output, isa)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.float16])
+@pytest.mark.parametrize("shape", [(70, 2, 3, 2), (2, 63, 64, 3), (3, 130, 2, 5)])
+def test_copies_with_long_and_short_axes_in_every_order(shape, dtype):
+    g = Trial()
+    x = g.feed(g.array(shape, dtype))
+    g.check(*(g.Transpose(x, order) for order in itertools.permutations(range(4))), ran=["Copy"], tolerance=0)

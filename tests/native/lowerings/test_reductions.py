@@ -1,10 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
 
 from support.layers import CHANNELS, FUSED_ACTIVATIONS, SAME
-from support.trial import Trial
+from support.trial import SETUPS, Trial
 
-MEAN, MAXIMUM, SUM = 0, 1, 4
+MEAN, MAXIMUM, MINIMUM, PRODUCT, SUM, ALL, L2 = 0, 1, 2, 3, 4, 7, 8
 
 
 @pytest.mark.parametrize("primitive", ["MaxPoolFusion", "AvgPoolFusion"])
@@ -76,3 +78,65 @@ def test_special_values_in_every_lane(special):
     for tensor, axis in ((x, 3), (transposed, 2)):
         results += [g.Softmax(tensor, axis=[axis]), *(g.ReduceFusion(tensor, [axis], mode=m) for m in (MAXIMUM, SUM))]
     g.check(*results, ran=["Softmax", "Pooling", "ReduceRows"])
+
+
+def permuted(g, values):
+    """An input with these values, whose axes lie in memory in a random order."""
+    order = g.rng.permutation(values.ndim)
+    return g.Transpose(g.feed(values.transpose(order).copy()), np.argsort(order).tolist())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.int8, np.uint8, np.bool_])
+@pytest.mark.parametrize("axes", [[0], [-1], [0, 2], [1, 2], []])
+def test_every_mode_on_every_dtype(dtype, axes):
+    g = Trial(len(axes))
+    values = g.array((3, 2, 67), dtype)
+    if dtype is np.float32:
+        values = np.sign(values) + values / 10  # Products stay near 1.
+    elif dtype is not np.bool_:
+        values |= 1  # Products that wrap do not end at 0.
+    values[0, 0, 5] = 0
+    x = permuted(g, values)
+    modes = {np.float32: range(9), np.bool_: (MAXIMUM, MINIMUM, PRODUCT, ALL)}.get(dtype, range(8))
+    for mode in modes:
+        y = g.ReduceFusion(x, axes, mode=mode, keep_dims=g.chance())
+        g.check(y, setups=[g.pick(*SETUPS)])
+
+
+def test_all_and_coefficients():
+    g = Trial()
+    values = g.normal(3, 4, 5)
+    x, truths = g.feed(values), g.feed(values > -1)
+    scaled = [g.ReduceFusion(x, [1], mode=mode, reduce_to_end=True, coeff=-2.5) for mode in (MEAN, MINIMUM, L2)]
+    g.check(*scaled, g.All(truths, [1], keep_dims=1), g.All(truths, [-1]), ran=["Scan"])
+
+
+def test_the_smallest_of_special_values():
+    g = Trial()
+    x = g.feed(np.float32([[1, np.nan, -2], [np.inf, np.inf, np.inf], [3, -np.inf, 0]]))
+    g.check(*(g.ReduceFusion(x, [axis], mode=mode) for axis in (0, 1) for mode in (MINIMUM, PRODUCT, ALL)), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("shape", [(1,), (5, 3, 130), (90, 300)])
+def test_running_sums(shape, dtype):
+    g = Trial()
+    x = permuted(g, g.array(shape, dtype))
+    options = itertools.product(range(-1, len(shape) - 1), (False, True), (False, True))
+    g.check(*(g.CumSum(x, axis, exclusive=a, reverse=b) for axis, a, b in options), ran=["Scan"], tolerance=1e-6)
+
+
+def test_a_long_running_sum_keeps_its_precision():
+    g = Trial()
+    g.check(g.CumSum(g.feed(np.full(100_000, 0.1, np.float32)), 0), only=["Scan"], tolerance=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unit_norms(seed):
+    g = Trial(seed)
+    values = g.normal(3, 5, 19)
+    values[1], values[2, 2] = 0, 1e-5
+    x = permuted(g, values)
+    results = [g.L2NormalizeFusion(x, axis=axes) for axes in ([], [-1], [1], [2, 0])]
+    results.append(g.L2NormalizeFusion(x, axis=[2], epsilon=30.0, activation_type=1))
+    g.check(*results, *(g.LpNormalization(x, axis=axis, p=p) for axis in (0, -1) for p in (1, 2)), tolerance=1e-6)
