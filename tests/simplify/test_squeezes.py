@@ -49,3 +49,5 @@ def test_a_reshape_that_cannot_hold_is_not_merged_away(g):
     x = g.flexible(3, 4)
     g.assert_refused(g.Reshape(g.Reshape(x, [2, 4]), g.Shape(x)))
     g.assert_refused(g.Reshape(g.Reshape(x, [-1, 8]), [-1, 4]))
+    g.assert_refused(g.Reshape(g.Reshape(x, [2, 4]), [-1, 4]))
+    g.assert_refused(g.Reshape(g.Reshape(x, [4]), g.Shape(x)))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import dotms
+from support.builder import as_array
 from support.trial import Trial
 
 DTYPES = [np.float32, np.int32, np.int8, np.bool_, np.float16, np.int64]
@@ -108,11 +109,12 @@ def test_finding_all_or_nothing(shape, value):
 
 def among(good, bad):
     """The bad value is in the last lane of a vector that is not full."""
-    return np.array([*[good] * 18, bad], np.asarray(good, np.float32 if isinstance(good, float) else np.int32).dtype)
+    return as_array([*[good] * 18, bad])
 
 
 FAULTS = {
     "GatherNd": (lambda g, i: g.GatherNd(g.random(4, 5), g.Stack(g.Neg(g.Abs(i)), i, axis=1)), 1, [5, -6, INT_MIN]),
+    "into the next row": (lambda g, i: g.GatherNd(g.random(4, 5), g.Stack([1] * 19, i, axis=1)), 1, [5, -6]),
     "GatherD": (lambda g, i: g.GatherD(g.random(4), 0, i), 1, [4, -5, INT_MAX]),
     "ScatterElements": (lambda g, i: g.ScatterElements(g.random(4), i, g.random(19)), 1, [4, -5]),
     "ScatterNd": (lambda g, i: g.ScatterNd(g.Reshape(i, [19, 1]), g.random(19), [4]), 1, [4, INT_MIN]),
