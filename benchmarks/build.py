@@ -25,7 +25,15 @@ NETWORKS = (
     "whisper_tiny_encoder",
     "minilm",
     "distilbert_short",
+    "regnet_y",
+    "ssd",
+    "keras_gru",
+    "text_detector",
+    "text_recognizer",
+    "speech_synthesis",
+    "decoder",
 )
+FROM_KERAS = ("mobilenet_v2_int8", "keras_gru")
 CONVERSION_TRIES = 3  # The official package crashes now and then.
 
 
@@ -55,7 +63,7 @@ def build_network(root: Path, name: str) -> None:
     print(f"building {name}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "source.npz").exists():
-        environment, script = ("tensorflow", "export_tflite.py") if "int8" in name else ("peers", "export_onnx.py")
+        environment, script = ("tensorflow", "export_tflite.py") if name in FROM_KERAS else ("peers", "export_onnx.py")
         call(build_environment(root, environment), "-W", "ignore", HERE / "networks" / script, folder)
     for _ in range(CONVERSION_TRIES):
         command = [build_environment(root, "official"), HERE / "convert.py", folder]

@@ -77,6 +77,9 @@ def main() -> None:
     if failed := [name for name, ms in times.items() if "dotms" not in ms]:
         parser.error(f"dotms has no time for {', '.join(failed)}")
     caption = f"{args.threads} thread{'s' * (args.threads != '1')}, {results['processor']}."
+    if growing := results.get("growing"):
+        times = {name + " *" * (name in growing): ms for name, ms in times.items()}
+        caption += " * New size each call."
     args.chart.write_text(draw(times, caption), encoding="utf-8")
 
 

@@ -15,18 +15,19 @@ import numpy as np
 
 def convert(folder: Path) -> None:
     source = engines.source_model(folder)
-    is_float = source.suffix == ".onnx"
+    is_onnx = source.suffix == ".onnx"
     converter = lite.Converter()
     converter.save_type, converter.optimize = lite.ModelType.MINDIR_LITE, "general"
-    converter.convert(lite.FmkType.ONNX if is_float else lite.FmkType.TFLITE, str(source), str(folder / "model"))
+    converter.convert(lite.FmkType.ONNX if is_onnx else lite.FmkType.TFLITE, str(source), str(folder / "model"))
     (folder / "model.ms").chmod(0o644)
 
     inputs, expected = engines.read_sample(folder / "source.npz")
-    if is_float:  # The converter makes image inputs NHWC.
-        inputs = [np.ascontiguousarray(x.transpose(0, 2, 3, 1)) if x.ndim == 4 else x for x in inputs]
+    if is_onnx:
+        inputs = engines.channels_last(inputs)
+    if "int8" in folder.name:  # Integer runtimes round differently: allow twice the distance between two of them.
+        tolerance = 2 * np.abs(engines.official(folder, 1, inputs)(inputs) - expected).max()
+    else:
         tolerance = 3e-4 * np.abs(expected).max()
-    else:  # Integer runtimes round differently: allow twice the distance between two of them.
-        tolerance = 2 * np.abs(engines.official(folder, 1, inputs)() - expected).max()
     named: Any = {f"in_{i}": x for i, x in enumerate(inputs)}
     np.savez(folder / "run_0.npz", out_0=expected, **named)
     (folder / "case.json").write_text(json.dumps({"rtol": 0, "atol": float(tolerance)}))

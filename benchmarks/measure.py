@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from build import HERE, python_of
+from engines import grows
 
 SETTLE_SECONDS = 0.06  # Lets the previous engine's threads stop spinning.
 
@@ -31,7 +32,10 @@ def entrant(root: Path, engine: str, **variables: str) -> Entrant:
 
 
 def race(folder: Path, entrants: Mapping[str, Entrant], threads: int, rounds: int) -> dict[str, float]:
-    """Median seconds per call, each entrant in its own process. One that fails is reported, and gets no time."""
+    """Seconds per call, each entrant in its own process. One that fails is reported, and gets no time.
+
+    It is the median, or the mean where the sizes grow, so that every plan counts.
+    """
     with contextlib.ExitStack() as stack:
         workers = {}
         for name, each in entrants.items():
@@ -43,18 +47,26 @@ def race(folder: Path, entrants: Mapping[str, Entrant], threads: int, rounds: in
             worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0, env=variables)
             status = _reply(stack.enter_context(worker))
             if status == "ready":
-                workers[name] = worker
+                workers[name] = worker, log
             elif status != "not installed":
                 print(f"{name} on {folder.name}: {status or _last_words(worker, log)}", file=sys.stderr)
-        bursts = [{name: _burst(worker) for name, worker in workers.items()} for _ in range(rounds)]
-    return {name: statistics.median(burst[name] for burst in bursts) for name in workers}
+        times: dict[str, list[float]] = {name: [] for name in workers}
+        for _ in range(rounds):
+            for name in list(times):
+                if reply := _burst(workers[name][0]):
+                    times[name].append(float(reply))
+                else:
+                    print(f"{name} on {folder.name}: {_last_words(*workers[name])}", file=sys.stderr)
+                    del times[name]
+    middle = statistics.fmean if grows(folder) else statistics.median
+    return {name: middle(bursts) for name, bursts in times.items()}
 
 
-def _burst(worker: subprocess.Popen[bytes]) -> float:
+def _burst(worker: subprocess.Popen[bytes]) -> str:
     assert worker.stdin
     time.sleep(SETTLE_SECONDS)
     worker.stdin.write(b"\n")
-    return float(_reply(worker))
+    return _reply(worker)
 
 
 def _reply(worker: subprocess.Popen[bytes]) -> str:

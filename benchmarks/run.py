@@ -32,7 +32,8 @@ def time_networks(root: Path, names: list[str], threads: int, rounds: int) -> di
         fastest_peer = min((time for engine, time in ms.items() if engine != "dotms"), default=math.nan)
         ratios.append(ms.get("dotms", math.nan) / fastest_peer)
         cells = "".join(f"{ms[engine]:12.3f}" if engine in ms else f"{'-':>12}" for engine in engines.LOADERS)
-        print(f"{name:22}{cells}{ratios[-1]:22.2f}", flush=True)
+        label = name + " *" * engines.grows(folder)
+        print(f"{label:22}{cells}{ratios[-1]:22.2f}", flush=True)
     print(f"{'geometric mean':{22 + len(heading)}}{math.exp(statistics.fmean(map(math.log, ratios))):22.2f}")
     return results
 
@@ -42,14 +43,19 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=build.NETWORKS, default=build.NETWORKS, metavar="NETWORK")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument("--json", type=Path, metavar="FILE", help="default: DIR/results.json")
+    parser.add_argument("--build-only", action="store_true", help="time nothing")
     args = parser.parse_args()
     root = args.root.absolute()
     if root.resolve().is_relative_to(build.HERE.parent):
         parser.error("DIR grows to several gigabytes: choose a folder outside the repository")
     for name in args.only:
         build.build_network(root, name)
+    if args.build_only:
+        return
     times = {threads: time_networks(root, args.only, threads, args.rounds) for threads in args.threads}
-    results = {"processor": processor(), "rounds": args.rounds, "milliseconds": times}
+    if growing := [name for name in args.only if engines.grows(root / "networks" / name)]:
+        print("\n* A new size on every call.")
+    results = {"processor": processor(), "rounds": args.rounds, "growing": growing, "milliseconds": times}
     (args.json or root / "results.json").write_text(json.dumps(results, indent=1) + "\n")
 
 

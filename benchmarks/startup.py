@@ -14,7 +14,9 @@ import measure
 import numpy as np
 
 PEER_SCRIPT = (
-    "import engines, pathlib, sys; engines.load(sys.argv[1], pathlib.Path(sys.argv[2]), int(sys.argv[3]))[0]()"
+    "import engines, pathlib, sys\n"
+    "call, sample, _ = engines.load(sys.argv[1], pathlib.Path(sys.argv[2]), int(sys.argv[3]))\n"
+    "call(sample)"
 )
 
 

@@ -3,9 +3,12 @@
 Usage: export_onnx.py NETWORK_FOLDER
 """
 
+import json
 import sys
 from pathlib import Path
 
+import decoding
+import detection
 import numpy as np
 import onnx
 import onnxruntime
@@ -26,21 +29,25 @@ def drop_pool_dilations(path: Path) -> None:
 
 def export(folder: Path) -> None:
     torch.manual_seed(0)
-    model, inputs, dynamic_axes, opset = (vars(vision) | vars(sequences))[folder.name]()
+    definitions = vars(vision) | vars(sequences) | vars(detection) | vars(decoding)
+    model, inputs, open_axes, opset, growth, outputs = definitions[folder.name]()
     path = folder / "model.onnx"
     torch.onnx.export(
         model.eval(),
         tuple(inputs.values()),
         path,
         input_names=list(inputs),
-        output_names=["output"],
-        dynamic_axes={name: dict(enumerate(dynamic_axes)) for name in inputs},
+        output_names=["output", *(f"output_{index}" for index in range(1, outputs))],
+        dynamic_axes=open_axes,
         opset_version=opset,
         dynamo=False,
     )
     drop_pool_dilations(path)
+    if growth:
+        axes = [(list(inputs).index(name), axis) for name, axis in growth.axes.items()]
+        (folder / "growth.json").write_text(json.dumps({"step": growth.step, "axes": axes}))
     feeds = {name: value.numpy() for name, value in inputs.items()}
-    (output,) = onnxruntime.InferenceSession(path).run(None, feeds)
+    output, *_ = onnxruntime.InferenceSession(path).run(None, feeds)
     np.savez(folder / "source.npz", out_0=output, **{f"in_{i}": x for i, x in enumerate(feeds.values())})
 
 

@@ -6,11 +6,20 @@ import torch
 from torch import Tensor, nn
 
 
+class Growth(NamedTuple):
+    """Each call adds `step` to an axis of these inputs, or to their values where the axis is None."""
+
+    step: int
+    axes: dict[str, int | None]
+
+
 class Network(NamedTuple):
     model: nn.Module
     inputs: dict[str, Tensor]
-    dynamic_axes: tuple[str, ...] = ()  # Names for the leading axes of every input.
+    open_axes: dict[str, dict[int, str]] | None = None  # Their names, by input and axis.
     opset: int = 14
+    growth: Growth | None = None
+    outputs: int = 1
 
 
 class Pick(nn.Module):
@@ -40,7 +49,12 @@ def calibrated(model: nn.Module, sample: Tensor) -> Network:
 
 
 def conv(
-    source: int, target: int, kernel: int, activation: type[nn.Module], stride: int = 1, groups: int = 1
+    source: int,
+    target: int,
+    kernel: int,
+    activation: type[nn.Module],
+    stride: int | tuple[int, int] = 1,
+    groups: int = 1,
 ) -> nn.Module:
     convolution = nn.Conv2d(source, target, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(target), activation())

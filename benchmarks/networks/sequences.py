@@ -51,7 +51,8 @@ class TextEncoder(nn.Module):
 
 def text_network(model: nn.Module, length: int) -> Network:
     ids = torch.randint(1000, 20000, (1, length), dtype=torch.int32)
-    return Network(model, {"input_ids": ids, "attention_mask": torch.ones_like(ids)}, ("batch", "length"))
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    return Network(model, inputs, {name: {0: "batch", 1: "length"} for name in inputs})
 
 
 def minilm() -> Network:

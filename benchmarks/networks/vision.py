@@ -24,6 +24,12 @@ def dinov2_small() -> Network:
     return Network(Pick(model, "last_hidden_state"), {"input": image()})
 
 
+def regnet_y() -> Network:
+    """The shape of RegNetY-400MF, whose convolutions have groups of 8 channels."""
+    config = hf.RegNetConfig(hidden_sizes=[48, 104, 208, 440], depths=[1, 3, 6, 6], groups_width=8, num_labels=1000)
+    return calibrated(Pick(hf.RegNetForImageClassification(config), "logits"), image())
+
+
 def convnext_tiny() -> Network:
     config = hf.ConvNextConfig(num_labels=1000, layer_scale_init_value=0.3)
     model = hf.ConvNextForImageClassification(config)
