@@ -7,6 +7,7 @@ import pytest
 
 import dotms
 import dotms.lite as mslite
+from dotms._runtime.planner import Planner
 from support import Builder
 
 DIGITS = Path(__file__).parents[2] / "models" / "digits.ms"
@@ -105,6 +106,20 @@ def test_a_bad_resize_changes_nothing(adder):
     fails(ValueError, "2 shape", adder.resize, inputs, [[1, 2], [1, 2]])
     fails(TypeError, r"dims\[0\]\[1\]", adder.resize, inputs, [[1, 2.0]])
     assert inputs[0].shape == adder.get_inputs()[0].shape == [-1, 2]
+
+
+def test_resize_makes_the_plan_that_the_next_calls_use(adder, monkeypatch):
+    monkeypatch.delattr("dotms.lite._model.infer_for_display")
+    adder.resize(adder.get_inputs(), [[3, 2]])
+    monkeypatch.delattr(Planner, "start")
+    assert adder.get_outputs() == (mslite.TensorMeta("y", mslite.DataType.INT32, [3, 2], mslite.Format.NHWC),)
+    assert adder.predict([np.zeros((3, 2), np.int32)])[0].shape == [3, 2]
+
+
+def test_a_limit_waits_for_predict(adder):
+    adder.resize(adder.get_inputs(), [[2**40, 2]])
+    assert adder.get_outputs()[0].shape == [2**40, 2]
+    fails(dotms.LimitError, "max_memory", adder.predict, [np.broadcast_to(np.int32(0), (2**40, 2))])
 
 
 def test_building_fails_with_a_reason(tmp_path):

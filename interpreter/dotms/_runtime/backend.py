@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, runtime_checkable
 
+from dotms._ir.dtypes import DType
 from dotms._ir.facts import Fact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._ir.tracing import Trace
-from dotms._ir.values import Closure, Value
+from dotms._ir.values import Closure, Sizes, Value
 from dotms._runtime.state import Job, RunState
 
 Notes: TypeAlias = Sequence[tuple[str, str]]
@@ -39,6 +40,14 @@ class Kernel(Protocol):
 
     def listing(self) -> Iterable[str]:
         """What it does, for people to read."""
+
+
+@runtime_checkable
+class KnowsLayouts(Protocol):
+    """A kernel whose results have shapes and dtypes that are known before it runs."""
+
+    @property
+    def layouts(self) -> Sequence[tuple[Sizes, DType]]: ...
 
 
 class Loop(Protocol):

@@ -11,12 +11,12 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 
 from dotms._ir.dims import named
-from dotms._ir.dtypes import Array
+from dotms._ir.dtypes import Array, DType
 from dotms._ir.facts import Fact, TracedFact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import VALUE_BYTES, Closure, Sizes, Value
-from dotms._runtime.backend import Backend, Kernel, Loop
+from dotms._runtime.backend import Backend, Kernel, KnowsLayouts, Loop
 from dotms._runtime.cache import BoundedCache
 from dotms._runtime.inputs import check_shape
 from dotms._runtime.segments import (
@@ -164,6 +164,14 @@ class Planner:
             elif (value := fact.value if isinstance(fact, Fact) else tensor.value) is not None:
                 segment.constants[tensor] = _read_only(value)
         return segment
+
+
+def output_layouts(segment: Segment) -> list[tuple[Sizes, DType]] | None:
+    """The shapes and dtypes of the graph's outputs, if this first segment is one kernel that makes them all."""
+    kernel = segment.steps[0].kernel if segment.direct else None
+    if kernel is None or not isinstance(kernel, KnowsLayouts):
+        return None
+    return [kernel.layouts[i] for i in _positions(segment.subgraph.outputs, kernel.results)]
 
 
 def _direct_call(segment: Segment) -> Callable[[Sequence[Array], RunState], list[Array]] | None:

@@ -52,7 +52,8 @@ def check_type(name: str, value: object, *kinds: type) -> None:
 
 
 def check_list(name: str, values: object, *kinds: type) -> None:
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, (list, tuple)):
         raise LiteTypeError(f"{name} must be a list, not {type(values).__name__}")
     for position, value in enumerate(values):
-        check_type(f"{name}[{position}]", value, *kinds)
+        if not isinstance(value, kinds):  # Spares making the name.
+            check_type(f"{name}[{position}]", value, *kinds)

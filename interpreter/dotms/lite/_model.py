@@ -3,15 +3,18 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
 
+from dotms._errors import Error, LimitError
 from dotms._infer.inputs import infer_for_display
-from dotms._interpreter import Interpreter
-from dotms._ir.dtypes import Array
+from dotms._interpreter import Interpreter, runner_of
+from dotms._ir.dtypes import Array, DType
 from dotms._model import prepared_graph, stored_graph
 from dotms._runtime.inputs import blame_shapes, check_shape
+from dotms._runtime.planner import output_layouts
 from dotms._shapes import describe
 from dotms.lite._context import Context
 from dotms.lite._enums import ModelType
@@ -42,26 +45,21 @@ class _Predictor:
     def get_inputs(self) -> list[Tensor]:
         """A tensor for each input. They are new on each call, so that each caller can fill its own."""
         declared = stored_graph(self._interpreter.model).inputs if self._interpreter else ()
-        return [tensor_like(tensor, tensor.dtype, shape) for tensor, shape in zip(declared, self._shapes, strict=True)]
+        return [
+            tensor_like(Tensor, t, t.dtype, shape, _data=None) for t, shape in zip(declared, self._shapes, strict=True)
+        ]
 
     def predict(self, inputs: Sequence[Tensor | Array], outputs: Sequence[Tensor] | None = None) -> list[Tensor]:
         """Run the model. The results come in new tensors, or are copied into `outputs`."""
         check_list("inputs", inputs, Tensor, np.ndarray)
         interpreter = self._built()
-        for tensor in inputs:
-            if isinstance(tensor, Tensor) and not tensor._has_data() and tensor.element_num:
-                message = f"input {tensor.name!r} has no data, so zeros stand in; get_inputs() makes new tensors"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-        arrays = [given.get_data_to_numpy() if isinstance(given, Tensor) else given for given in inputs]
+        arrays = list(map(_array_of, inputs))
         with as_runtime_errors():
             results = interpreter.run(arrays)
         if outputs is not None:
             return _copy_into(outputs, results)
-        tensors = []
-        for declared, result in zip(stored_graph(interpreter.model).outputs, results, strict=True):
-            tensors.append(tensor_like(declared, result.dtype, result.shape))
-            tensors[-1]._data = result
-        return tensors
+        pairs = zip(stored_graph(interpreter.model).outputs, results, strict=True)
+        return [tensor_like(Tensor, declared, array.dtype, array.shape, _data=array) for declared, array in pairs]
 
     def _build(self, model_path: _Path, context: Context | None) -> None:
         check_type("model_path", model_path, str, os.PathLike)
@@ -115,7 +113,12 @@ class Model(_Predictor):
 
     def get_outputs(self) -> tuple[TensorMeta, ...]:
         """The outputs' types, as inferred for the present input shapes."""
-        return self._infer_outputs(self._shapes)
+        interpreter, shapes, layouts = self._built(), self._shapes, None
+        if not any(map(is_dynamic, shapes)):
+            with suppress(Error, MemoryError):  # Inference words the error, or gets by without the memory.
+                layouts = output_layouts(runner_of(interpreter).first_segment(shapes))
+        pairs = zip(stored_graph(interpreter.model).outputs, layouts or self._infer_layouts(shapes), strict=True)
+        return tuple(tensor_like(TensorMeta, declared, dtype, shape) for declared, (shape, dtype) in pairs)
 
     def resize(self, inputs: Sequence[Tensor], dims: Sequence[Sequence[int]]) -> None:
         """Set the shapes of these tensors and of those that `get_inputs` will make, if the model can take them."""
@@ -128,10 +131,11 @@ class Model(_Predictor):
         if any(map(is_dynamic, shapes)):
             raise LiteInputError(f"dims has a negative size: {dims}")
         if shapes != self._shapes:
-            self._infer_outputs(shapes)
+            with as_runtime_errors(), suppress(LimitError, MemoryError):  # Limits are for `predict` to meet.
+                runner_of(self._built()).first_segment(shapes)  # `predict` finds this plan in the cache.
             self._shapes = shapes
         for tensor, shape in zip(inputs, shapes, strict=True):
-            tensor.shape = shape
+            vars(tensor)["shape"] = list(shape)  # Checked above.
 
     def get_model_info(self, key: str) -> str:
         """Always empty: a .ms file has no place for these records."""
@@ -142,7 +146,7 @@ class Model(_Predictor):
         """Not supported: it always raises an error."""
         raise LiteUnsupportedError("dotms does not change a model's weights")
 
-    def _infer_outputs(self, shapes: list[tuple[int, ...]]) -> tuple[TensorMeta, ...]:
+    def _infer_layouts(self, shapes: list[tuple[int, ...]]) -> list[tuple[list[int], DType | None]]:
         graph = prepared_graph(self._built().model)
         with as_runtime_errors():
             for tensor, shape in zip(graph.inputs, shapes, strict=True):
@@ -151,11 +155,18 @@ class Model(_Predictor):
             if inference.error and len(graph.subgraphs) == 1:  # Otherwise the failing branch may never run.
                 raise blame_shapes(inference.error, graph.inputs, shapes)
         inferred = self._built().model.outputs if inference.error else map(describe, graph.outputs, inference.outputs)
-        tensors = (
-            tensor_like(declared, info.dtype, [size if isinstance(size, int) else -1 for size in info.shape or ()])
-            for declared, info in zip(graph.outputs, inferred, strict=True)
-        )
-        return tuple(TensorMeta(tensor.name, tensor.dtype, tensor.shape, tensor.format) for tensor in tensors)
+        return [([size if isinstance(size, int) else -1 for size in info.shape or ()], info.dtype) for info in inferred]
+
+
+def _array_of(given: Tensor | Array) -> Array:
+    if not isinstance(given, Tensor):
+        return given
+    if given._data is not None and given._is_exactly(given._data):
+        return given._data
+    if not given._has_data() and given.element_num:
+        message = f"input {given.name!r} has no data, so zeros stand in; get_inputs() makes new tensors"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return given.get_data_to_numpy()
 
 
 def _copy_into(outputs: Sequence[Tensor], results: Sequence[Array]) -> list[Tensor]:

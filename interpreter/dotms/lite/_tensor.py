@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from dotms.lite._errors import (
 
 _NUMPY_TYPES = {member: DTYPES[member.value] for member in DataType if member.value in DTYPES}
 _DATA_TYPES: dict[DType | None, DataType] = {dtype: member for member, dtype in _NUMPY_TYPES.items()}
+_UNKNOWN, _DEFAULT_FORMAT = DataType.UNKNOWN, Format.DEFAULT  # Looking up a member is slow.
 _FIELD_TYPES: dict[str, type] = {"name": str, "dtype": DataType, "format": Format}
 
 
@@ -41,7 +42,8 @@ class TensorMeta:
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "shape":
             value = as_shape("shape", value)
-        check_type(name, value, _FIELD_TYPES.get(name, object))
+        elif name in _FIELD_TYPES:
+            check_type(name, value, _FIELD_TYPES[name])
         super().__setattr__(name, value)
 
     @property
@@ -91,6 +93,9 @@ class Tensor(TensorMeta):
 
     def set_data_from_numpy(self, numpy_obj: Array) -> None:
         """Take this array as the data. It needs the tensor's dtype and number of elements, so a flat one serves."""
+        if type(numpy_obj) is np.ndarray and self._is_exactly(numpy_obj):
+            vars(self)["_data"] = np.asarray(numpy_obj, order="C")
+            return
         check_type("numpy_obj", numpy_obj, np.ndarray)
         array, dtype = numpy_obj, self._numpy_type()
         if array.dtype == INT64 and dtype == INT32:  # The converter narrows a model's int64 inputs.
@@ -110,6 +115,8 @@ class Tensor(TensorMeta):
 
     def get_data_to_numpy(self) -> Array:
         """The data, not a copy. Zeros, if the tensor has no data of its present dtype and size."""
+        if self._data is not None and self._is_exactly(self._data):
+            return self._data.view()
         if self._data is None or not self._has_data():
             if is_dynamic(self.shape):
                 raise LiteInputError(f"tensor {self.name!r} is {_type_text(self)}; call Model.resize first")
@@ -117,6 +124,10 @@ class Tensor(TensorMeta):
                 raise LiteLimitError(f"tensor {self.name!r}, {_type_text(self)}, needs more than max_memory")
             self._data = np.zeros(self.element_num, self._numpy_type())
         return self._data.reshape(self.shape)
+
+    def _is_exactly(self, array: Array) -> bool:
+        """The usual case, which needs no other check."""
+        return list(array.shape) == self.shape and _DATA_TYPES.get(array.dtype) is self.dtype
 
     def _has_data(self) -> bool:
         data = self._data
@@ -129,7 +140,7 @@ class Tensor(TensorMeta):
 
 
 def data_type(dtype: DType | None) -> DataType:
-    return _DATA_TYPES.get(dtype, DataType.UNKNOWN)
+    return _DATA_TYPES.get(dtype, _UNKNOWN)
 
 
 def as_shape(name: str, sizes: Sequence[int]) -> list[int]:
@@ -138,12 +149,18 @@ def as_shape(name: str, sizes: Sequence[int]) -> list[int]:
 
 
 def is_dynamic(shape: Sequence[int]) -> bool:
-    return min(shape, default=0) < 0
+    return len(shape) > 0 and min(shape) < 0
 
 
-def tensor_like(declared: graph.Tensor, dtype: DType | None, shape: Sequence[int]) -> Tensor:
-    tensor = Tensor(shape=shape, dtype=data_type(dtype))
-    tensor.name, tensor.format = declared.name, FORMATS.get(declared.layout, Format.DEFAULT)
+_Kind = TypeVar("_Kind", bound=TensorMeta)
+
+
+def tensor_like(
+    kind: type[_Kind], declared: graph.Tensor, dtype: DType | None, shape: Sequence[int], **more: Array | None
+) -> _Kind:
+    """Skips the checks of a caller's values, since a decoder makes over a hundred tensors for each token."""
+    tensor, layout = object.__new__(kind), FORMATS.get(declared.layout, _DEFAULT_FORMAT)
+    vars(tensor).update(more, name=declared.name, dtype=data_type(dtype), shape=list(shape), format=layout)
     return tensor
 
 
