@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from dotms._errors import Error, InputError, InvalidModelError
 from dotms._infer.graph import Inference
-from dotms._infer.inputs import infer_for_display, input_facts
+from dotms._infer.inputs import complete_shapes, infer_for_display, input_facts
 from dotms._infer.node import facts_of
 from dotms._ir.dims import unknown
 from dotms._ir.facts import AnyFact, Fact, Opaque
@@ -19,7 +19,7 @@ from dotms._read.populate import populate
 from dotms._runtime.inputs import blame_shapes, check_shape, position_of
 from dotms._shapes import NodeShapes, Shapes, TensorInfo, describe
 
-_Interface = tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]
+_Interface = tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...], Sequence[Fact]]
 
 
 def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":
@@ -45,7 +45,7 @@ class Model:
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
-        """In the file's order. Open sizes have names."""
+        """In the file's order. Open sizes have names, or are expressions in the names of those that they depend on."""
         return self._described()[0]
 
     @property
@@ -68,6 +68,21 @@ class Model:
             raise error
         return report
 
+    def complete_shapes(
+        self, shapes: Sequence[Sequence[int] | None] | None = None, *, grow: Mapping[str, int] | None = None
+    ) -> list[tuple[int, ...]]:
+        """A shape for each input, such that sizes which depend on each other agree.
+
+        `shapes` has those that are settled, in the inputs' order, with None or -1 for the rest. A size that does not
+        follow from them is 1 on the first axis, 3 for channels and otherwise 32. `grow` then adds to sizes by name.
+        """
+        tensors = self._graph.inputs
+        if shapes is not None and len(shapes) != len(tensors):
+            raise InputError(f"the model takes {len(tensors)} input(s), but got {len(shapes)} shape(s)")
+        pairs = zip(tensors, shapes or [None] * len(tensors), strict=True)
+        chosen = [tensor.dims if shape is None else as_shape(tensor.name, shape) for tensor, shape in pairs]
+        return complete_shapes(self._described()[2], chosen, grow or {})
+
     def _described(self) -> _Interface:
         if self._interface:
             return self._interface
@@ -81,7 +96,8 @@ class Model:
         outputs = [
             declared_fact(t) if isinstance(f, Opaque) else f for t, f in zip(graph.outputs, inferred, strict=True)
         ]
-        self._interface = tuple(map(describe, graph.inputs, inputs)), tuple(map(describe, graph.outputs, outputs))
+        described = tuple(map(describe, graph.inputs, inputs)), tuple(map(describe, graph.outputs, outputs))
+        self._interface = (*described, inputs)
         return self._interface
 
     def _report(self, inputs: Sequence[Fact], inference: Inference) -> Shapes:

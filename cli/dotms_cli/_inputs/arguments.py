@@ -38,7 +38,7 @@ class InputFiles:
             except dotms.InputError as error:
                 raise dotms.InputError(f"{path}: {error}") from None
         if self.random:
-            arrays |= random_inputs(reader.inputs, arrays, reader.max_memory)
+            arrays |= random_inputs(reader, arrays)
         return reader.in_order(arrays)
 
 

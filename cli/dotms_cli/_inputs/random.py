@@ -1,35 +1,37 @@
 """Seeded random inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-import dotms
+from dotms_cli._inputs.reader import InputReader
 from dotms_cli._inputs.shapes import check_size
 from dotms_cli._tensors import Array, shape_text
 from dotms_cli._terminal import tell
 
-_OPEN_SIZE = 32
 _WORDS = (b"red", b"green", b"blue")
 
 
-def random_inputs(inputs: Sequence[dotms.TensorInfo], given: Mapping[int, Array], max_memory: int) -> dict[int, Array]:
-    """Arrays for the inputs that are not given. A named dimension keeps the size that a given array has for it."""
-    sizes: dict[object, int] = {"channels": 3}
-    for position, array in given.items():
-        pairs = zip(inputs[position].shape or (), array.shape, strict=False)
-        sizes |= {dim: size for dim, size in pairs if isinstance(dim, str)}
+def random_inputs(reader: InputReader, given: Mapping[int, Array]) -> dict[int, Array]:
+    """Arrays for the inputs that are not given. Their open sizes suit each other, the given arrays and --shape."""
+    settled = [
+        given[position].shape if position in given else [d if isinstance(d, int) else -1 for d in tensor.shape or ()]
+        for position, tensor in enumerate(reader.inputs)
+    ]
+    shapes = {p: shape for p, shape in enumerate(reader.model.complete_shapes(settled)) if p not in given}
+    chosen: dict[tuple[int, ...], list[str]] = {}
+    for position, shape in shapes.items():
+        if -1 in settled[position]:
+            chosen.setdefault(shape, []).append(reader.inputs[position].name)
+    for shape, (name, *others) in chosen.items():
+        more = f" and {len(others)} more" if others else ""
+        tell(f"Using shape {shape_text(shape)} for input {name!r}{more}; --shape sets another.")
     arrays = {}
-    for position, tensor in enumerate(inputs):
-        if position in given:
-            continue
+    for position, shape in shapes.items():
+        tensor = reader.inputs[position]
         assert tensor.dtype is not None
-        dims = tensor.shape or ()
-        shape = tuple(d if isinstance(d, int) else sizes.get(d, _OPEN_SIZE if i else 1) for i, d in enumerate(dims))
-        if shape != dims:
-            tell(f"Using shape {shape_text(shape)} for input {tensor.name!r}; --shape sets another.")
-        check_size(tensor, shape, max_memory)
+        check_size(tensor, shape, reader.max_memory)
         arrays[position] = _random_array(tensor.dtype, shape, seed=position)
     return arrays
 

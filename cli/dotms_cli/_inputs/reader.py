@@ -22,6 +22,7 @@ class InputReader:
     """Works on a file's bytes, so that it can run where the file is not."""
 
     def __init__(self, model: dotms.Model, preparation: Preparation, max_memory: int) -> None:
+        self.model = model
         self.preparation = preparation
         self.max_memory = max_memory
         self.inputs = list(model.inputs)

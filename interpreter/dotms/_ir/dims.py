@@ -9,7 +9,9 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from dotms._ir.tracing import greater, lesser
@@ -92,6 +94,25 @@ Dim: TypeAlias = int | Expression
 Shape: TypeAlias = tuple[Dim, ...]
 
 
+_equations: ContextVar[dict[tuple[Dim, Dim], None] | None] = ContextVar("equations", default=None)
+
+
+@contextmanager
+def collecting_equations() -> Iterator[Iterable[tuple[Dim, Dim]]]:
+    """The pairs of expressions that shape rules broadcast together, or need to be equal, within the block."""
+    equations: dict[tuple[Dim, Dim], None] = {}
+    token = _equations.set(equations)
+    try:
+        yield equations
+    finally:
+        _equations.reset(token)
+
+
+def note_equation(a: Dim, b: Dim) -> None:
+    if isinstance(a, Expression) and isinstance(b, Expression) and (equations := _equations.get()) is not None:
+        equations[a, b] = None
+
+
 def named(name: str) -> Dim:
     return Expression({(_Atom(name),): 1})
 
@@ -169,14 +190,30 @@ def stretch(a: Dim, b: Dim) -> Dim:
     for whole, part in ((a, b), (b, a)):
         if part in _arguments(whole, "broadcast") or _is_capped(part, whole):
             return whole
+    note_equation(a, b)
     return _apply("broadcast", a, b)
 
 
-def broadcast_names(dim: Dim) -> list[str]:
-    """The two names, if this is two plain names broadcast together; otherwise nothing."""
-    atoms = [_only_atom(argument) for argument in _arguments(dim, "broadcast")]
-    names = [atom.text for atom in atoms if atom and not atom.function and _ANONYMOUS not in atom.text]
-    return names if len(names) == 2 else []
+def names_in(dim: Dim) -> list[str]:
+    """Once for each time that they occur."""
+    names = []
+    for atom in itertools.chain.from_iterable(_terms(dim)):
+        names += [name for argument in atom.arguments for name in names_in(argument)] if atom.function else [atom.text]
+    return names
+
+
+def solve_for(name: str, zero: Dim) -> Dim | None:
+    """What the name must be for the expression to be 0, if it is simply added or subtracted there."""
+    factor = _terms(zero).get((_Atom(name),), 0)
+    return named(name) - factor * zero if abs(factor) == 1 and names_in(zero).count(name) == 1 else None
+
+
+def is_arithmetic(dim: Dim) -> bool:
+    """Whether it has only known names, sums, products, and divisions by numbers."""
+    atoms = (atom for monomial in _terms(dim) for atom in monomial if atom.function)
+    return not is_unknown(dim) and all(
+        a.function == "//" and isinstance(a.arguments[1], int) and is_arithmetic(a.arguments[0]) for a in atoms
+    )
 
 
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from dotms._errors import InvalidModelError
-from dotms._ir.dims import Dim, Shape, differ, is_negative, is_unknown, shape_text, stretch
+from dotms._ir.dims import Dim, Shape, differ, is_negative, is_unknown, note_equation, shape_text, stretch
 from dotms._ir.dtypes import DType, dtype_name
 from dotms._ir.facts import Fact
 
@@ -50,6 +50,7 @@ def same_dim(a: Dim, b: Dim, role: str) -> Dim:
     """The better known of two dimensions that must be equal."""
     if differ(a, b):
         raise InvalidModelError(f"{role} must be equal, but are {a} and {b}")
+    note_equation(a, b)
     return b if isinstance(b, int) or is_unknown(a) else a
 
 

@@ -106,7 +106,8 @@ def _against_source(
     notes = []
     if arrays is None:
         infos, max_memory = interpreter.model.inputs, runner_of(interpreter).backend.max_memory
-        arrays = [random_input(info, seed, max_memory) for seed, info in enumerate(infos)]
+        shapes = interpreter.model.complete_shapes()
+        arrays = [random_input(info, shapes[seed], seed, max_memory) for seed, info in enumerate(infos)]
         notes = [f"Input {i.name!r} is random, with shape {list(x.shape)}." for i, x in zip(infos, arrays, strict=True)]
     trace = Trace(interpreter, arrays)
     given = [trace.samples[tensor] for tensor in trace.inputs]

@@ -12,7 +12,6 @@ from dotms._ir.quantization import Quantization
 from dotms._shapes import TensorInfo
 from dotms._tools.diff.recording import Sample
 
-_OPEN_SIZE = 32
 _MAX_RANK = 64  # NumPy's.
 
 
@@ -65,12 +64,11 @@ def stored_as(sample: Sample, dtype: DType, quantization: Quantization | None) -
         return (sample.values() if dtype.kind == "f" else sample.array).astype(dtype, copy=False)
 
 
-def random_input(info: TensorInfo, seed: int, max_memory: int) -> Array:
+def random_input(info: TensorInfo, shape: Sequence[int], seed: int, max_memory: int) -> Array:
     """Floats from 0 to 1, bytes of any value, and otherwise 0 or 1, which suit indices and masks."""
     assert info.dtype is not None
-    shape = [_size_for(axis, dim) for axis, dim in enumerate(info.shape or ())]
     if len(shape) > _MAX_RANK or 8 * math.prod(filter(None, shape)) > max_memory:
-        raise LimitError(f"a random input {info.name!r} of shape {shape} needs more than max_memory")
+        raise LimitError(f"a random input {info.name!r} of shape {list(shape)} needs more than max_memory")
     draws = np.asarray(np.random.default_rng(seed).random(shape, np.float32))
     if info.dtype.kind == "f":
         return draws.astype(info.dtype)
@@ -79,9 +77,3 @@ def random_input(info: TensorInfo, seed: int, max_memory: int) -> Array:
     return (np.where(draws < 0.5, b"no", b"yes") if info.dtype == STRING else np.asarray(draws < 0.5)).astype(
         info.dtype
     )
-
-
-def _size_for(axis: int, dim: int | str | None) -> int:
-    if isinstance(dim, int):
-        return dim
-    return 3 if dim == "channels" else _OPEN_SIZE if axis else 1
