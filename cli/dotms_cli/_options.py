@@ -47,6 +47,12 @@ def _shape(text: str) -> ShapeOption:
     return ShapeOption(name if equals else None, tuple(map(int, dims)))
 
 
+def growth(text: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"([^=]+)(?:=([1-9]\d{0,8}))?", text)):
+        raise ValueError(f"{text!r} is not a name with a positive step, such as width=32")
+    return match[1], int(match[2] or 1)
+
+
 def _byte_count(text: str) -> int:
     match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([KMGT])I?)?B?", text.upper())
     if not match or not (count := int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))):

@@ -1,7 +1,7 @@
 """`dotms bench`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ import dotms
 from dotms_cli import _options as options
 from dotms_cli._files import refuse_overwriting, write_atomically
 from dotms_cli._inputs import InputFiles, InputReader, Preparation
+from dotms_cli._inputs.growth import growing
 from dotms_cli._json import print_json
 from dotms_cli._tensors import Array
 from dotms_cli._terminal import Column, bar, bytes_text, counted, print_fields, print_table
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
 @click.option(
     "--seconds", type=options.seconds, default="2", show_default=True, metavar="S", help="Else run this long."
 )
+@click.option(
+    "--grow",
+    type=options.growth,
+    multiple=True,
+    metavar="SIZE[=STEP]",
+    help="Add STEP (default 1) to an open size on each run, such as width=32 or 'past*'.",
+)
 @click.option("--profile", is_flag=True, help="Also time each node and each operator.")
 @click.option("--trace", type=options.PATH, metavar="OUT.json", help="Save one run's nodes in Chrome's trace format.")
 @options.preparation_options
@@ -36,6 +44,7 @@ def bench(
     inputs: InputFiles,
     runs: int | None,
     seconds: float,
+    grow: tuple[tuple[str, int], ...],
     profile: bool,
     trace: Path | None,
     preparation: Preparation,
@@ -47,10 +56,12 @@ def bench(
     Inputs that have no file are random.
     """
 
-    def read_inputs(model: dotms.Model) -> list[Array]:
+    def read_inputs(model: dotms.Model) -> list[Array] | Iterator[list[Array]]:
         if trace:
             refuse_overwriting(trace, [model_path, *inputs.paths(model.inputs)])
-        return dataclasses.replace(inputs, random=True).read(InputReader(model, preparation, engine.max_memory))
+        reader = InputReader(model, preparation, engine.max_memory)
+        arrays = dataclasses.replace(inputs, random=True).read(reader)
+        return growing(reader, arrays, grow) if grow else arrays
 
     timings = dotms.bench(
         model_path,
@@ -69,23 +80,26 @@ def bench(
 def _print_as_json(timings: "Timings") -> None:
     document = dataclasses.asdict(dataclasses.replace(timings, profile=None))
     if profile := timings.profile:
-        tables = {"nodes": profile.nodes, "operators": profile.operators}
+        tables = {"nodes": profile.nodes, "operators": profile.operators, "overheads": profile.overheads}
         document["profile"] = {title: list(map(dataclasses.asdict, rows)) for title, rows in tables.items()}
+        document["profile"]["seconds"] = profile.seconds
     print_json(document)
 
 
 def _print_as_text(timings: "Timings") -> None:
     """The summary comes last, where a long profile does not scroll it away."""
-    if timings.profile and timings.profile.nodes:
-        _print_rows(timings.profile.nodes, "node", [_nodes_text(row.nodes) for row in timings.profile.nodes])
-        longest = timings.profile.operators[0].share or 1
-        _print_rows(timings.profile.operators, "", [bar(row.share / longest) for row in timings.profile.operators])
+    if profile := timings.profile:
+        if profile.nodes:
+            _print_rows(profile.nodes, "node", [_nodes_text(row.nodes) for row in profile.nodes])
+        rows = sorted(profile.operators + profile.overheads, key=lambda row: -row.seconds)
+        _print_rows(rows, "", [bar(row.share / (rows[0].share or 1)) for row in rows])
     spread = f"{_time_text(timings.percentile_10)} to {_time_text(timings.percentile_90)} (10th to 90th percentile)"
     print_fields(
         ("backend", f"{timings.backend}, {counted(timings.threads, 'thread')}"),
         ("load", _time_text(timings.load)),
         ("first run", _time_text(timings.first_run)),
         ("median", f"{_time_text(timings.median)} over {counted(timings.runs, 'run')}"),
+        ("mean", _time_text(timings.mean) + (f"; profiled, {_time_text(profile.seconds)}" if profile else "")),
         ("spread", spread),
         ("extremes", f"{_time_text(timings.minimum)} to {_time_text(timings.maximum)}"),
         ("peak memory", "unknown" if timings.peak_memory is None else bytes_text(timings.peak_memory)),

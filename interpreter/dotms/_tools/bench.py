@@ -1,5 +1,6 @@
 """Time a model."""
 
+import itertools
 import math
 import sys
 import time
@@ -11,6 +12,7 @@ import numpy as np
 
 from dotms._errors import InputError
 from dotms._interpreter import Interpreter, runner_of
+from dotms._ir.dtypes import Array
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._model import Model
 from dotms._read.file import ModelSource
@@ -41,11 +43,13 @@ class Timings:
     peak_memory: int | None
     """The most bytes that the whole process has had resident since it started. None on Windows."""
     profile: Profile | None
+    mean: float
+    """Unlike the median, it counts costs that only some runs pay, such as planning for new sizes."""
 
 
 def bench(
     model: Model | ModelSource,
-    inputs: Inputs | Callable[[Model], Inputs],
+    inputs: Inputs | Iterator[Inputs] | Callable[[Model], Inputs | Iterator[Inputs]],
     *,
     runs: int | None = None,
     seconds: float = 2.0,
@@ -58,8 +62,8 @@ def bench(
 ) -> Timings:
     """Load a model, run it once, then time `runs` runs or else as many as fit in `seconds`, but at least three.
 
-    `inputs` may be a function that makes them for the loaded model. `profile` times the nodes too, in further runs.
-    The other options are those of `Interpreter` and its `run`.
+    `inputs` may be an iterator, which gives those of each run, or a function that makes either for the loaded model.
+    `profile` times the nodes too, in further runs. The other options are those of `Interpreter` and its `run`.
     """
     if runs is not None and not (isinstance(runs, int) and runs > 0):
         raise InputError(f"runs must be a positive whole number, not {runs!r}")
@@ -68,19 +72,26 @@ def bench(
     start = time.perf_counter()
     interpreter = Interpreter(model, threads=threads, backend=backend, max_memory=max_memory, timeout=timeout)
     load = time.perf_counter() - start
-    arrays = input_arrays(interpreter, inputs(interpreter.model) if callable(inputs) else inputs, quantize=quantize)
+    given = inputs(interpreter.model) if callable(inputs) else inputs
+    feeds: Iterator[list[Array]]
+    if isinstance(given, Iterator):
+        feeds = (input_arrays(interpreter, each, quantize=quantize) for each in given)
+    else:
+        feeds = itertools.repeat(input_arrays(interpreter, given, quantize=quantize))
 
-    def timed_run() -> float:
+    def timed_run(arrays: list[Array]) -> float:
         start = time.perf_counter()
         interpreter.run(arrays)
         return time.perf_counter() - start
 
-    first_run, times = timed_run(), [timed_run() for _ in _repeat(runs, seconds)]
+    (first_run,) = map(timed_run, _take(feeds, 1, seconds))
+    times = list(map(timed_run, _take(feeds, runs, seconds)))
     peak_memory = _peak_memory()
     profiler = Profiler()
-    for _ in _repeat(runs, seconds) if profile else ():
-        runner_of(interpreter).run(arrays, recording=(recording := Recording()))
-        profiler.add(recording)
+    for arrays in _take(feeds, runs, seconds) if profile else ():
+        recording, start = Recording(), time.perf_counter()
+        runner_of(interpreter).run(arrays, recording=recording)
+        profiler.add(recording, start, time.perf_counter())
     minimum, low, median, high, maximum = np.percentile(times, [0, 10, 50, 90, 100]).tolist()
     return Timings(
         backend=interpreter.backend,
@@ -95,14 +106,18 @@ def bench(
         maximum=maximum,
         peak_memory=peak_memory,
         profile=profiler.profile() if profile else None,
+        mean=sum(times) / len(times),
     )
 
 
-def _repeat(runs: int | None, seconds: float) -> Iterator[object]:
-    end = time.perf_counter() + seconds
-    yield from range(runs or _FEWEST_RUNS)
-    while runs is None and time.perf_counter() < end:
-        yield None
+def _take(feeds: Iterator[list[Array]], runs: int | None, seconds: float) -> Iterator[list[Array]]:
+    end, count = time.perf_counter() + seconds, 0
+    for count, arrays in enumerate(feeds, 1):
+        yield arrays
+        if count == runs or (runs is None and count >= _FEWEST_RUNS and time.perf_counter() >= end):
+            return
+    if count < (runs or 1):
+        raise InputError("the inputs ran out: the first run, each timed run and each profiled run takes its own")
 
 
 def _peak_memory() -> int | None:

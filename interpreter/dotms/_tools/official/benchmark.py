@@ -102,7 +102,7 @@ def _time(
         start = time.perf_counter()
         runner_of(interpreter).run(arrays, recording=recording if profile else None)
         run_times.append(time.perf_counter() - start)
-        profiler.add(recording)
+        profiler.add(recording, start, start + run_times[-1])
         for row in profiler.profile().nodes:
             calls[row.nodes[0], row.op] += row.calls
             seconds[row.nodes[0], row.op] += row.seconds
