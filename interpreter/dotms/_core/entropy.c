@@ -1,4 +1,4 @@
-/* The inner loops of the FSE and Huffman decoders. _read/compression/entropy.py describes them, and has the same in Python.
+/* The inner loops of the FSE and Huffman decoders. _read/compression/ describes them, and has the same in Python.
  * Every index is checked here, so that no table or stream can lead outside a buffer. */
 
 #define PY_SSIZE_T_CLEAN

@@ -42,8 +42,9 @@ void run_program(Run *run, double pause_at) {
       job.kernel = run->kernels[step->kernel];
       if (step->tasks > 1 && !has_pool) has_pool = pool_acquire(run->pool);
       for (job.round = 0; job.round < step->rounds; job.round++) {
+        Task task = {0, job.round, job.scratch, job.fault};
         if (step->tasks > 1 && has_pool) pool_run(run->pool, &job, step->tasks);
-        else for (i64 i = 0; i < step->tasks; i++) job.kernel(&parameters, (Task){i, job.round, job.scratch, job.fault});
+        else for (; task.index < step->tasks; task.index++) job.kernel(&parameters, task);
       }
       if (run->totals) {
         const double now = seconds_now();

@@ -1,1 +1,1 @@
-"""Stage 4, infer: the dtype, the shape and, for small tensors, the value of every node's outputs."""
+"""The dtype, the shape and, for small tensors, the value of every node's outputs."""

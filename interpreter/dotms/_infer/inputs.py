@@ -22,11 +22,7 @@ from dotms._ir.tensor import Tensor
 from dotms._ops.array.joining import Concat
 
 # Files do not name dimensions. These are what each position usually means.
-_USUAL_NAMES = {
-    2: ("batch", "length"),
-    3: ("batch", "length", "features"),
-    4: ("batch", "height", "width", "channels"),
-}
+_USUAL_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features"), 4: ("batch", "height", "width", "channels")}
 _NCHW_NAMES = ("batch", "channels", "height", "width")
 _SEQUENCE_NAMES = ("batch", "length", "length", "length")
 _PAST = "past"

@@ -1,4 +1,4 @@
-"""Stage 3, prepare: give the file's graph the one form that later stages know.
+"""Give the file's graph the one form that later stages know.
 
 Afterwards each subgraph is a pure function with sorted nodes, and every operator sees the dtypes it computes in.
 """

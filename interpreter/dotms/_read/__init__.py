@@ -1,1 +1,1 @@
-"""Stage 1, read: bytes to checked records and decoded tensors."""
+"""Turn bytes into checked records and decoded tensors."""

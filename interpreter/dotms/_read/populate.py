@@ -1,4 +1,4 @@
-"""Stage 2, populate: a file's records to a graph of operators. FlatBuffers and schema versions end here."""
+"""Turn a file's records into a graph of operators. FlatBuffers and schema versions end here."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""Stage 7, execute: run segments, follow calls without using Python's stack, and count what the run holds."""
+"""Run segments, follow calls without using Python's stack, and count what the run holds."""
 
 import time
 from collections import deque

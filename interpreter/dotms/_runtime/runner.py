@@ -90,11 +90,8 @@ class Runner:
     ) -> Error:
         """An optimized graph has other nodes than the file, so the reference meets the fault again and words it."""
         if self.backend.specializes:
-            reference, state.observer, state.recording = (
-                self._reference().planner,
-                None,
-                None,
-            )
+            reference = self._reference().planner
+            state.observer = state.recording = None
             try:
                 segment = reference.start(tuple(shapes), state)
                 if arrays is not None:

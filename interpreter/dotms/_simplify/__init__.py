@@ -1,4 +1,4 @@
-"""Stage 5, simplify: portable passes, once per model. They keep the results, apart from float rounding."""
+"""Portable passes, once per model. They keep the results, apart from float rounding."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -59,9 +59,8 @@ def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> tupl
     """A graph for all inputs that fit these facts, and the reasons why rules declined some of its nodes."""
     facts = infer_graph(graph, inputs, lenient=True).facts
     steadied, notes = _rewrite(graph, facts, constants, [_STEADYING])
-    if any(
-        isinstance(node.op, Window | Overwrite) for node in steadied.nodes
-    ):  # A loop may now keep shapes that it seemed to change.
+    if any(isinstance(node.op, Window | Overwrite) for node in steadied.nodes):
+        # A loop may now keep shapes that it seemed to change.
         facts = infer_graph(steadied, inputs, lenient=True).facts
     graph, more_notes = _rewrite(steadied, facts, constants, _PASSES)
     names = {node.name for node in graph.nodes}

@@ -92,7 +92,8 @@ INLINE void mix_vectors(const Attention *s, const float *weights, const float *v
   for (i64 start = 0; start < count; start += CHUNK) {
     vec sums[VALUE_VECTORS] = {0};
     for (i64 key = start, end = lesser(count, start + CHUNK); key < end; key++) {
-      UNROLLED for (int v = 0; v < vectors; v++) sums[v] += weights[key] * load_some(values + key * stride + v * LANES, n);
+      const float *row = values + key * stride;
+      UNROLLED for (int v = 0; v < vectors; v++) sums[v] += weights[key] * load_some(row + v * LANES, n);
     }
     UNROLLED for (int v = 0; v < vectors; v++) totals[v] += sums[v];
   }

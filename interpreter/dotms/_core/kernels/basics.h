@@ -151,7 +151,8 @@ INLINE float lane_sum(vec v) {
 
 INLINE quad four_lane_sums(const vec *v) {
   const quad a = quad_sum(v[0]), b = quad_sum(v[1]), c = quad_sum(v[2]), d = quad_sum(v[3]);
-  const quad first = MIX(a, b, 0, 4, 1, 5) + MIX(a, b, 2, 6, 3, 7), second = MIX(c, d, 0, 4, 1, 5) + MIX(c, d, 2, 6, 3, 7);
+  const quad first = MIX(a, b, 0, 4, 1, 5) + MIX(a, b, 2, 6, 3, 7);
+  const quad second = MIX(c, d, 0, 4, 1, 5) + MIX(c, d, 2, 6, 3, 7);
   return MIX(first, second, 0, 1, 4, 5) + MIX(first, second, 2, 3, 6, 7);
 }
 

@@ -85,7 +85,9 @@ INLINE vec error_function(vec x) {
   })
 
 // Halves go to the even neighbour. From 2^23 on, every float is whole.
-INLINE vec round_even(vec x) { return blend(absolute(x) < 0x1p23f, with_sign_of((absolute(x) + 0x1p23f) - 0x1p23f, x), x); }
+INLINE vec round_even(vec x) {
+  return blend(absolute(x) < 0x1p23f, with_sign_of((absolute(x) + 0x1p23f) - 0x1p23f, x), x);
+}
 
 INLINE vec round_down(vec x) {
   const vec near = round_even(x);

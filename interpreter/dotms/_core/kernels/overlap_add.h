@@ -42,8 +42,8 @@ INLINE void collect(const OverlapAdd *s, i64 image, i64 offset, const Contributi
       for (i64 j = 0; j < column_count; j++) {
         const i64 pixel = (image * v->size + rows[i].input) * h->size + columns[j].input;
         const i64 tap = rows[i].tap * h->kernel + columns[j].tap;
-        if (s->weights) sum += load_some(s->x + pixel * channels + c, n) * load_some(s->weights + tap * channels + c, n);
-        else sum += load_some(s->x + (pixel * taps + tap) * channels + c, n);
+        const vec x = load_some(s->x + (s->weights ? pixel : pixel * taps + tap) * channels + c, n);
+        sum += s->weights ? x * load_some(s->weights + tap * channels + c, n) : x;
       }
     }
     store_some(s->y + offset + c, clamp(sum, e->low, e->high), n);

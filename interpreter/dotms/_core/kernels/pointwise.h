@@ -5,7 +5,8 @@
 
 #define MOST_SLOTS 48  // The inputs, then the registers.
 
-// One operation on slots. CONSTANT has its bits in `c`; FUNCTION has the function in `b` and its parameter's bits in `c`.
+// One operation on slots. CONSTANT has its bits in `c`.
+// FUNCTION has the function in `b` and its parameter's bits in `c`.
 typedef struct {
   int32_t operation, is_float, target, a, b, c;
 } Statement;
@@ -85,7 +86,8 @@ INLINE vec combine_floats(enum Operation operation, vec a, vec b, vec c) {
 INLINE ivec quotient(ivec a, ivec b) {
   typedef double wide __attribute__((vector_size(8 * LANES)));
   const ivec is_odd_one = (b == 0) | (b == -1), divisor = (ivec)blend(is_odd_one, (vec)(1 + (ivec){0}), (vec)b);
-  const ivec truncated = __builtin_convertvector(__builtin_convertvector(a, wide) / __builtin_convertvector(divisor, wide), ivec);
+  const wide exact = __builtin_convertvector(a, wide) / __builtin_convertvector(divisor, wide);
+  const ivec truncated = __builtin_convertvector(exact, ivec);
   return (ivec)blend(is_odd_one, (vec)-(uvec)a, (vec)truncated);
 }
 

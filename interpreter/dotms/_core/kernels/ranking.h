@@ -143,7 +143,8 @@ INLINE bool overlaps_any(const float *box, const float *kept, i64 pitch, i64 cou
     vec shared = splat(1);
     UNROLLED for (int axis = 0; axis < 2; axis++) {
       const vec low = strict_maximum(load(kept + axis * pitch + i), splat(box[axis]));
-      shared *= strict_maximum(strict_minimum(load(kept + (2 + axis) * pitch + i), splat(box[2 + axis])) - low, splat(0));
+      const vec high = strict_minimum(load(kept + (2 + axis) * pitch + i), splat(box[2 + axis]));
+      shared *= strict_maximum(high - low, splat(0));
     }
     const vec overlap = blend(shared > 0, shared / (load(kept + 4 * pitch + i) + box[4] - shared), splat(0));
     if (lane_bits(overlap > most) & ((1u << n) - 1)) return true;

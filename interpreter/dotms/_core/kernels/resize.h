@@ -58,7 +58,9 @@ INLINE void resize_rows(const Resize *shared, Task task, int taps) {
     UNROLLED for (int t = 0; t < taps; t++) sources[t] = image + s->row_indices[oy * taps + t] * length;
     EACH_VECTOR(i, n, length, {
       vec sum = taps == 1 ? load_some(sources[0] + i, n) : (vec){0};
-      UNROLLED for (int t = 0; t < taps && taps > 1; t++) sum += load_some(sources[t] + i, n) * s->row_weights[oy * taps + t];
+      UNROLLED for (int t = 0; t < taps && taps > 1; t++) {
+        sum += load_some(sources[t] + i, n) * s->row_weights[oy * taps + t];
+      }
       store(blended + i, sum);
     });
     resize_pixels(s, blended, y, (Range){0, loose}, taps, true);

@@ -80,7 +80,9 @@ static void softmax(const Softmax *s, Task task) {
   const i64 size = s->length * s->inner;
   UNROLLED for (int vectors = 1; vectors <= SHORT_ROW; vectors++) {
     if (s->inner > 1 || s->is_log || divide_up(size, LANES) != vectors) continue;
-    for (i64 row = rows.begin; row < rows.end; row++) softmax_short_row(s->x + row * size, s->y + row * size, size, vectors);
+    for (i64 row = rows.begin; row < rows.end; row++) {
+      softmax_short_row(s->x + row * size, s->y + row * size, size, vectors);
+    }
     return;
   }
   for (i64 row = rows.begin; row < rows.end; row++) {

@@ -18,11 +18,7 @@ from dotms._ops.rules import FLOATS, NUMBERS, broadcast, normalize_axis, require
 
 _NO_LOWER_BOUND = 2.0**-126  # Converters write C's FLT_MIN where they mean the lowest float.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_CLAMPS = {
-    ActivationType.RELU: (0.0, math.inf),
-    ActivationType.RELU6: (0.0, 6.0),
-    ActivationType.RELU1: (-1.0, 1.0),
-}
+_CLAMPS = {ActivationType.RELU: (0.0, math.inf), ActivationType.RELU6: (0.0, 6.0), ActivationType.RELU1: (-1.0, 1.0)}
 
 
 @operator()
