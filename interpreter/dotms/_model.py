@@ -104,7 +104,7 @@ class Model:
         nodes = []
         for index, (subgraph, known) in enumerate(zip(prepared_graph(self).subgraphs, inference.facts, strict=True)):
             for node in subgraph.nodes:
-                if not all(tensor in known or tensor.value is not None for tensor in node.inputs + node.outputs):
+                if not all(tensor in known or tensor.is_constant for tensor in node.inputs + node.outputs):
                     break
                 results = () if is_tail_call(node) else node.outputs  # A tail call's output is a dummy.
                 ends = (tuple(map(describe, tensors, facts_of(tensors, known))) for tensors in (node.inputs, results))

@@ -332,7 +332,8 @@ def count_calls(data, backend):
 @pytest.mark.parametrize("make", [chain, fan, fan_of_pivots, many_subgraphs, many_inputs])
 def test_work_grows_linearly(make, backend):
     count_calls(make(6), backend)
-    assert count_calls(make(120), backend) < 4.4 * count_calls(make(30), backend)
+    small, medium, large = (count_calls(make(count), backend) for count in (30, 60, 120))
+    assert large - medium < 2.2 * (medium - small)
 
 
 def test_an_empty_file_is_refused_without_a_large_allocation(tmp_path):

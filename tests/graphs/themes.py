@@ -88,6 +88,17 @@ _THEMES = [
         channels=(120, 128, 200, 257),
         features=(256, 384, 1025, 1100),
     ),
+    Theme(
+        "narrow",
+        {GENERAL: 0.3},
+        image_share=0.3,
+        most_nodes=10,
+        runs=6,
+        sides=SIZES[:10],
+        sample_sides=((5, 6), (3, 8)),
+        channels=(120, 200),
+        features=(128, 131, 256),
+    ),
 ]
 THEMES = {theme.name: theme for theme in _THEMES}
 ROUND = [theme for theme in _THEMES for _ in range(theme.turns)]

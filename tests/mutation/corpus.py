@@ -69,5 +69,5 @@ def _harvest(path):
 def operators_in(data):
     """As (schema, primitive) pairs."""
     schema = identify(buffer := memoryview(data))
-    tables = (node.primitive.value for node in decode(buffer, schema).nodes)
+    tables = (node.primitive.value for node in decode(buffer, schema)[0].nodes)
     return frozenset((schema, table.table) for table in tables if table)

@@ -68,7 +68,7 @@ class Editor:
         elif self.rng.random() < 0.3:
             records = records[other_list(self.rng, range(len(records)), 0)]
         else:
-            name = self.pick(["scale", "zero_point", "num_bits"] * 3 + list(QUANT_PARAM.names))
+            name = self.pick(["scale", "zero_point", "num_bits"] * 3 + list(records.dtype.names))
             records[name] = other_elements(self.rng, records[name])
         tensor.fields["quant_params"] = records
 

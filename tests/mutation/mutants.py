@@ -45,7 +45,7 @@ def _choose(rng, corpus):
 
 def _decoded(data):
     schema = identify(buffer := memoryview(data))
-    return decode(buffer, schema), schema
+    return decode(buffer, schema)[0], schema
 
 
 def _edited(rng, specimen, corpus):

@@ -13,6 +13,7 @@ def test_every_kernel_is_reached(monkeypatch):
     x, sequence, state = g.random(1, 48, 48, 32), g.random(3, 2, 4), g.random(1, 2, 4)
     small, bytes_ = g.MaxPoolFusion(x, kernel_size=[8, 8], strides=[8, 8]), feed_int8(g, 40)
     weights = g.Softmax(g.MatMulFusion(sequence, sequence, transpose_b=True), axis=[-1])
+    codes = g.constant(g.array((256, 128), "int8"), quant=[(1e-3, 0)])
     results = [
         convolve(g, x, 32, 32, 3),
         convolve(g, convolve(g, x, 32, 64), 64, 64, 3, 64),
@@ -35,6 +36,8 @@ def test_every_kernel_is_reached(monkeypatch):
         quantized(g, "AddFusion", bytes_, bytes_),
         quantized(g, "MulFusion", bytes_, bytes_),
         quantized(g, "Sin", bytes_),
+        g.Gather(codes, g.feed([3]), 0),
+        g.MatMulFusion(g.DynamicQuant(g.random(2, 256)), codes, quant_type=6),
     ]
     on_constants, emit = set(), Assembler.emit
 

@@ -31,8 +31,8 @@ def model(layout):
 
 @pytest.mark.parametrize(("layout", "schema", "scale"), [("current", "current", 1), ("1.1", "v0", 0)])
 def test_records_have_their_schemas_defaults_and_survive_a_round_trip(layout, schema, scale):
-    root = decode(memoryview(model(layout)), schema)
-    for decoded in (root, decode(memoryview(encode(root, schema, None)), schema)):
+    root = decode(memoryview(model(layout)), schema)[0]
+    for decoded in (root, decode(memoryview(encode(root, schema, None)), schema)[0]):
         records = decoded.all_tensors[0].quant_params
         assert {name: records[name][0] for name in records.dtype.names} == EVERY_FIELD
         assert records[1].tolist() == (scale, 0, 0, 0, 1, 8, 0, 1, 0, 32, 1, 1)

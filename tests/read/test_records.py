@@ -18,7 +18,7 @@ def one_node(layout="current", primitive="OnesLike", **attributes):
 
 def test_fields_come_back_with_their_defaults():
     g, y = one_node("1.1", "PriorBox", min_sizes=[4, 6], offset=0.5, flip=False)
-    root = decode(memoryview(g.build(y, name="é")), "v0")
+    root = decode(memoryview(g.build(y, name="é")), "v0")[0]
     table = root.nodes[0].primitive.value
     assert (root.name, root.version, root.all_tensors[0].dims.tolist()) == ("é", None, [2, 3])
     assert (table.table, table.min_sizes.tolist(), table.max_sizes.tolist()) == ("PriorBox", [4, 6], [])
@@ -109,7 +109,7 @@ def tensors_that_share(count, *, data_bytes=0, name_bytes=0, quant_params=0):
 
 @pytest.mark.parametrize("shared", [{"data_bytes": 2**16}, {"name_bytes": 2**16}, {"quant_params": 500}])
 def test_sharing_is_allowed_but_cannot_multiply_a_file(shared):
-    assert len(decode(memoryview(tensors_that_share(2, **shared)), "current").all_tensors) == 2
+    assert len(decode(memoryview(tensors_that_share(2, **shared)), "current")[0].all_tensors) == 2
     with pytest.raises(dotms.InvalidModelError, match="far more data than it holds"):
         dotms.load(tensors_that_share(500, **shared))
 

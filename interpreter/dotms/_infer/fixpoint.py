@@ -87,7 +87,7 @@ class Fixpoint:
         node = subgraph.nodes[position] if position < len(subgraph.nodes) else None
         tensors = node.inputs if node else subgraph.outputs
         self._work += len(tensors)
-        if not all(tensor in known or tensor.value is not None for tensor in tensors):
+        if not all(tensor in known or tensor.is_constant for tensor in tensors):
             return
         inputs = facts_of(tensors, known)
         if node is None:

@@ -26,7 +26,7 @@ _USUAL_NAMES = {2: ("batch", "length"), 3: ("batch", "length", "features"), 4: (
 _NCHW_NAMES = ("batch", "channels", "height", "width")
 _SEQUENCE_NAMES = ("batch", "length", "length", "length")
 _PAST = "past"
-_MOST_PASSES = 8  # Each may settle sizes that hid further equations. A decoder takes two.
+_MOST_PASSES = 3  # Each may settle sizes that hid further equations. A decoder takes two.
 _LONGEST_CHAIN = 8  # Of names that stand for other names. The next pass takes what is beyond it.
 _EXAMPLE_SIZE = 32
 

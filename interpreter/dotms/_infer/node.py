@@ -23,7 +23,7 @@ _LARGEST_EXTENT = 2**56  # Elements, ignoring zeros: NumPy cannot describe much 
 
 
 def facts_of(tensors: Sequence[Tensor], known: Mapping[Tensor, AnyFact]) -> list[AnyFact]:
-    return [known[tensor] if tensor.value is None else fact_of(tensor.value) for tensor in tensors]
+    return [known[tensor] if tensor.data is None else fact_of(tensor.data) for tensor in tensors]
 
 
 def infer_node(node: Node, inputs: Sequence[AnyFact], *, follow_values: bool = True) -> tuple[AnyFact, ...]:

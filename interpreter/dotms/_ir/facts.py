@@ -21,6 +21,7 @@ from dotms._ir.dims import (
 from dotms._ir.dtypes import Array, DType, dtype_name
 from dotms._ir.tracing import is_traced, specialize
 from dotms._ir.values import Closure, TensorList, Value
+from dotms._ir.weights import Weight
 
 SMALL = 128
 """Inference follows the values of tensors with at most this many elements."""
@@ -135,6 +136,20 @@ class TracedFact(Fact):
         return np.array(specialize(self.dims()), self.dtype).reshape(self.sizes)
 
 
+class WeightFact(Fact):
+    """A large constant. Reading `value` may make its array."""
+
+    __slots__ = ("weight",)
+    has_value, is_bare = True, False
+
+    def __init__(self, weight: Weight) -> None:
+        self.dtype, self.shape, self.symbols, self.weight = weight.dtype, weight.shape, None, weight
+
+    @property
+    def value(self) -> Array:  # type: ignore[override]
+        return self.weight.array()
+
+
 def _fits(dim: Dim, dtype: DType) -> bool:
     return isinstance(dim, int) and np.iinfo(dtype).min <= dim <= np.iinfo(dtype).max
 
@@ -184,7 +199,9 @@ class Opaque:
 AnyFact: TypeAlias = Fact | ListFact | ClosureFact | Opaque
 
 
-def fact_of(value: Value) -> AnyFact:
+def fact_of(value: Value | Weight) -> AnyFact:
+    if isinstance(value, Weight):
+        return WeightFact(value)
     if isinstance(value, TensorList):
         return ListFact(value.dtype, shapes_fitting(value.common_shape), value.length, value.is_blank, value)
     if isinstance(value, Closure):

@@ -33,10 +33,9 @@ class Encoding:
     def _key(self) -> tuple[object, ...]:
         return self.dtype, self.scale.tobytes(), self.zero_point.tobytes(), self.axis * self.is_per_channel
 
-    def dequantize(self, q: Array, gain: Array | None = None, offset: Array | None = None) -> Array:
-        """To float32, rounding once. `gain` and `offset` correct each channel's real values."""
-        scale = self.scale if gain is None else self.scale * gain
-        terms = (self.zero_point, scale, np.zeros(1) if offset is None else offset)
+    def dequantize(self, q: Array) -> Array:
+        """To float32, rounding once."""
+        terms = (self.zero_point, self.scale, np.zeros(1))
         return affine(q, *(self._along_axis(term, q.ndim) for term in terms))
 
     def quantize(self, x: Array) -> Array:
@@ -128,7 +127,7 @@ class StoredQuantization:
     """What the file says of a tensor's integers, once they are unpacked. At least one part is not empty."""
 
     records: Array
-    """A structured array with the fields of QuantParam: one element per layer or per channel."""
+    """A structured array with fields of QuantParam: one element per layer or per channel."""
 
     clusters: Array
     """If not empty, the real value of `q` is `clusters[q + 128]`."""

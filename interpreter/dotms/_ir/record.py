@@ -2,6 +2,8 @@
 
 from typing import Any
 
+_NONE: frozenset[str] = frozenset()
+
 
 class Record:
     """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
@@ -10,14 +12,16 @@ class Record:
     A tensor's `quant_params` are read as a structured array, and written from that or from a list.
     """
 
+    __slots__ = ("absent", "fields", "table")
+
     def __init__(self, table: str, /, **fields: Any) -> None:
         self.table = table
         self.fields = fields
-        self.absent: frozenset[str] = frozenset()  # Of a primitive: the fields that took their default.
+        self.absent: frozenset[str] = _NONE  # Of a primitive: the fields that took their default.
 
     def __getattr__(self, name: str) -> Any:
         try:
-            return self.__dict__["fields"][name]
+            return object.__getattribute__(self, "fields")[name]
         except KeyError:
             raise AttributeError(name) from None
 

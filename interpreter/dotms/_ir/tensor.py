@@ -8,6 +8,7 @@ import numpy as np
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.quantization import StoredQuantization
 from dotms._ir.values import TensorList
+from dotms._ir.weights import Weight
 
 
 class Format(Enum):
@@ -52,13 +53,24 @@ class Tensor:
     name: str
     dtype: DType | None = None  # None for a tensor list, and for a code that dotms does not know.
     dims: tuple[int, ...] = ()
-    value: Array | TensorList | None = None  # Set on constants only. Arrays are read-only.
+    data: Array | Weight | TensorList | None = None  # Set on constants only. Arrays are read-only.
     layout: int = Layout.NHWC
     quantization: StoredQuantization | None = None
     is_list: bool = False
 
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None
 
-def constant(name: str, value: Array) -> Tensor:
+    @property
+    def value(self) -> Array | TensorList | None:
+        """For a `Weight` this may make a large array, so ask only for the sake of its elements."""
+        return self.data.array() if isinstance(self.data, Weight) else self.data
+
+
+def constant(name: str, value: Array | Weight) -> Tensor:
+    if isinstance(value, Weight):
+        return Tensor(name, value.dtype, value.shape, value)
     view = np.asarray(value).view()
     view.flags.writeable = False
     return Tensor(name, view.dtype, view.shape, view)

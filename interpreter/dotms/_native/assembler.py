@@ -1,5 +1,6 @@
 """Collect the instructions of a run of native nodes."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
@@ -8,13 +9,14 @@ import numpy as np
 
 from dotms._core import engine
 from dotms._ir.dtypes import INT32, UINT8, Array, DType
-from dotms._ir.facts import Fact, TracedFact
+from dotms._ir.facts import Fact, TracedFact, WeightFact
 from dotms._ir.tensor import Tensor
-from dotms._ir.tracing import example
+from dotms._ir.tracing import example, specialize
+from dotms._ir.weights import Holder, parts_of
 from dotms._native.instructions import Instruction
 from dotms._native.link import link
 from dotms._native.machine import Machine, divide_up
-from dotms._native.views import Buffer, Sizes, SizesBuffer, View, collapse
+from dotms._native.views import Buffer, Sizes, SizesBuffer, View, WeightBuffer, collapse
 from dotms._runtime.state import Job
 
 _BYTES_PER_CYCLE = 8
@@ -25,13 +27,16 @@ _LONG_ITEM = 128
 
 _T = TypeVar("_T")
 Fill: TypeAlias = Callable[["Assembler", View, View], None]
-"""Emits what turns a source into its prepared form."""
+"""Turns a source into its prepared form, or emits what does."""
+ReadBack: TypeAlias = Callable[[Array, DType, int, int], Array]
+"""From a prepared form, gives a range of the stored elements that it was made of."""
 
 
 class Preparation(NamedTuple):
     source: View
     how: Hashable
     fill: Fill
+    read: ReadBack | None
     result: View
 
 
@@ -103,10 +108,13 @@ class Assembler:
         if (view := self.views.get(tensor)) is None:
             if isinstance(fact, TracedFact):
                 view = View.whole(SizesBuffer(fact), fact.dtype, fact.sizes)
+            elif isinstance(fact, WeightFact):
+                weight = fact.weight
+                view = self.machine.derived((weight,), lambda: View.whole(WeightBuffer(weight), fact.dtype, fact.sizes))
             elif fact.value is None:
                 self.inputs[tensor] = Buffer(fact.nbytes)
                 view = View.whole(self.inputs[tensor], fact.dtype, fact.sizes)
-            elif tensor.value is None:
+            elif not tensor.is_constant:
                 view = View.of(fact.value)
             else:
                 view = self.machine.derived((tensor,), lambda: View.of(fact.array(), tensor))
@@ -151,25 +159,41 @@ class Assembler:
         self.instructions.append(instruction)
         return instruction
 
-    def prepared(self, source: View, how: Hashable, nbytes: int, fill: Fill) -> View:
-        """What `fill` makes of `source`: now and once if that is a lasting constant, else on every run."""
+    def prepared(self, source: View, how: Hashable, nbytes: int, fill: Fill, read: ReadBack | None = None) -> View:
+        """What `fill` makes of `source`: now and once if that is a lasting constant, else on every run.
+
+        With `read`, the source is a weight, and the result takes the place of its stored elements.
+        """
         if not source.is_lasting:
             fill(self, source, result := self.new(UINT8, (nbytes,)))
             return result
+        if read and isinstance(source.buffer, WeightBuffer):
+            codes, layout = parts_of(source.buffer.weight)[0], specialize((source.shape, source.strides, how))
 
-        def make() -> View:
-            memory = self.machine.allocate_weights(int(nbytes))
-            helper = Assembler(self.machine)
-            fill(helper, source, result := View.of(memory, key=object()))
-            program = link(helper.instructions, [], self.machine)
+            def hold() -> View:
+                if (holder := codes.holder) and holder.layout == layout:  # Another Interpreter has packed it.
+                    self.machine.count_weights(int(nbytes))
+                    return View.of(holder.memory, key=object())
+                memory = self._filled(source, nbytes, fill)
+                codes.hand_over(Holder(layout, memory), functools.partial(read, memory, codes.dtype))
+                return View.of(memory, key=object())
+
+            result = self.machine.derived((codes, layout), hold)
+        else:
+            key = (source.identity, how)
+            result = self.machine.derived(key, lambda: View.of(self._filled(source, nbytes, fill), key=object()))
+        self.preparations.append(Preparation(source, how, fill, read, result))
+        return result
+
+    def _filled(self, source: View, nbytes: int, fill: Fill) -> Array:
+        memory, helper = self.machine.allocate_weights(int(nbytes)), Assembler(self.machine)
+        fill(helper, source, View.of(memory, key=object()))
+        if helper.instructions:
+            program = link(helper.instructions, [], self.machine, is_kept=False)
             arena = self.machine.take_arena(program.arena_bytes)
             engine.run(self.machine.pool, self.machine.isa, program.code, math.inf, 0, arena)
             self.machine.idle_arenas.append(arena)
-            return result
-
-        result = self.machine.derived((source.identity, how), make)
-        self.preparations.append(Preparation(source, how, fill, result))
-        return result
+        return memory
 
     def dense(self, view: View) -> View:
         if view.is_dense:

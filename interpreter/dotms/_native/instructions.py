@@ -36,11 +36,13 @@ class Instruction:
     def label(self) -> str:
         """The kernel's name in a profile."""
         fields = self._fields
+        if "codes" in fields and self.kernel == "Gemm":
+            return f"GemmFrom{fields['codes']['format'].removesuffix('_CODES').title()}"
         if "unit" in fields:
             return f"{self.kernel}{fields['unit']}x{fields['unit']}"
         return (
             f"{self.kernel}Int8"
-            if fields.get("is_int8") or fields.get("arithmetic") in ("PAIRS", "QUADS")
+            if fields.get("is_int8") or (self.kernel == "Gemm" and fields["arithmetic"] != "FLOATS")
             else self.kernel
         )
 

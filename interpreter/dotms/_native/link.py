@@ -12,7 +12,7 @@ from dotms._native.arena import Lifetime, highest, place
 from dotms._native.declarations import KERNEL_NUMBERS, codes_of, word_names
 from dotms._native.instructions import Instruction
 from dotms._native.machine import ALIGNMENT, Machine, round_up
-from dotms._native.views import Buffer
+from dotms._native.views import Buffer, WeightBuffer
 from dotms._runtime.state import Label
 
 _SCRATCH_SLACK = 256  # Kernels may write a vector past what they use; this also keeps threads off each other's lines.
@@ -30,9 +30,15 @@ class Program(NamedTuple):
 
 
 def link(
-    instructions: Sequence[Instruction], externals: Sequence[Buffer], machine: Machine, fixed: Collection[Buffer] = ()
+    instructions: Sequence[Instruction],
+    externals: Sequence[Buffer],
+    machine: Machine,
+    fixed: Collection[Buffer] = (),
+    *,
+    is_kept: bool = True,
 ) -> Program:
-    """`externals` are passed to each run, after the arena. `fixed` buffers keep their place throughout.
+    """`externals` are passed to each run, after the arena. `fixed` buffers keep their place throughout. A program that
+    is not kept runs once, so the weights that it expands do not count for long.
 
     A Jump's targets are indices of instructions, or negative exit numbers. After the last instruction comes exit 1.
     """
@@ -52,6 +58,8 @@ def link(
     for number, instruction in enumerate(instructions):
         parameters, relocations = list(instruction.words), []
         for at, view in instruction.pointers:
+            if type(view.buffer) is WeightBuffer:
+                machine.expand(view.buffer.weight, is_kept=is_kept)
             if (constant := view.buffer.constant) is None:
                 index, base = places[view.buffer]
                 relocations += [at, index]

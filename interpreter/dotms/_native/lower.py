@@ -11,7 +11,7 @@ from dotms._ir.facts import AnyFact, Fact
 from dotms._native.assembler import Assembler, Preparation
 from dotms._native.instructions import Instruction
 from dotms._native.lowerings.registry import lower
-from dotms._native.views import Buffer, SizesBuffer, View
+from dotms._native.views import Buffer, SizesBuffer, View, WeightBuffer
 from dotms._runtime.state import Job
 
 
@@ -76,8 +76,8 @@ class _Lowered(NamedTuple):
 
     def repeat(self, asm: Assembler, inputs: Sequence[View]) -> list[View]:
         renaming = _Renaming({old.buffer: new.buffer for old, new in zip(self.inputs, inputs, strict=True)})
-        for source, how, fill, result in self.preparations:
-            renaming[result.buffer] = asm.prepared(renaming.view(source), how, result.buffer.nbytes, fill).buffer
+        for source, how, fill, read, result in self.preparations:
+            renaming[result.buffer] = asm.prepared(renaming.view(source), how, result.buffer.nbytes, fill, read).buffer
         asm.instructions += [instruction.renamed(renaming.view, asm.jobs) for instruction in self.instructions]
         return list(map(renaming.view, self.outputs))
 
@@ -86,5 +86,8 @@ def _geometry(views: Sequence[View]) -> Hashable:
     """All that a lowering can see of its inputs, apart from the values of constants."""
     buffers = [view.buffer for view in views]
     numbers = {buffer: number for number, buffer in enumerate(buffers)}
-    kinds = [(buffer.is_constant, buffer.key is None, numbers[buffer]) for buffer in buffers]
+    kinds = [
+        (buffer.is_constant, buffer.key is None, numbers[buffer], type(buffer) is WeightBuffer and buffer.traits)
+        for buffer in buffers
+    ]
     return tuple(kinds), tuple([(view.dtype, len(view.shape), view.geometry) for view in views])

@@ -11,6 +11,7 @@ from dotms._core import engine
 from dotms._errors import InputError, LimitError
 from dotms._ir.dtypes import Array
 from dotms._ir.tracing import greater, lesser, specialize
+from dotms._ir.weights import Weight
 
 _T = TypeVar("_T")
 
@@ -25,6 +26,7 @@ class Machine:
     def __init__(self, threads: int, max_memory: int) -> None:
         self.isa = _choose_instruction_set()
         self.isa_name, self.lanes, self.most_vectors, self.has_quads = engine.INSTRUCTION_SETS[self.isa]
+        self.usual_vectors = 4 if self.most_vectors == 4 else 2  # The width of panel that runs fastest.
         self.cache_scale = 2 if self.lanes == 16 else 1  # Processors with AVX-512 have at least 1 MB of L2.
         self.threads, self.max_memory = threads, max_memory
         self.pool = engine.make_pool(threads)
@@ -52,10 +54,25 @@ class Machine:
         made: _T = self._derived[key]
         return made
 
-    def allocate_weights(self, nbytes: int) -> Array:
-        """Aligned memory. Weights lie in running order in slabs large enough for huge pages."""
+    def count_weights(self, nbytes: int) -> None:
         self.check_memory(self._weight_bytes + nbytes, "its prepared weights need")
         self._weight_bytes += nbytes
+
+    def expand(self, weight: Weight, *, is_kept: bool) -> None:
+        """Count the array of a weight that a kernel reads as it is."""
+
+        def keep() -> Array:
+            self.count_weights(weight.nbytes)
+            return weight.array()
+
+        if is_kept and not weight.is_plain:
+            self.derived(("expanded", weight), keep)
+        elif not weight.is_plain:
+            self.check_memory(weight.nbytes, "its expanded weight needs")
+
+    def allocate_weights(self, nbytes: int) -> Array:
+        """Aligned memory. Weights lie in running order in slabs large enough for huge pages."""
+        self.count_weights(nbytes)
         try:
             slab = self._slabs.pop()
         except IndexError:
@@ -79,6 +96,18 @@ class Machine:
     def check_memory(self, nbytes: int, need: str) -> None:
         if nbytes > self.max_memory:
             raise LimitError(f"{need} {nbytes:,} bytes, and max_memory is {self.max_memory:,}")
+
+
+class Scratch:
+    """Lays out the parts of a kernel's scratch."""
+
+    def __init__(self) -> None:
+        self.nbytes = 0
+
+    def take(self, nbytes: int) -> int:
+        """Returns where the part starts."""
+        start, self.nbytes = self.nbytes, self.nbytes + round_up(nbytes, ALIGNMENT)
+        return start
 
 
 def divide_up(a: int, b: int) -> int:

@@ -6,12 +6,15 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from dotms._ir.dtypes import Array, DType
+from dotms._ir.dtypes import INT8, Array, DType
 from dotms._ir.facts import Fact
 from dotms._ir.tracing import example, memo_key
+from dotms._ir.weights import Format, Weight, parts_of
 from dotms._ops.array.slicing import Index, span_of
 
 Sizes = tuple[int, ...]
+
+_SMALLEST_SCALE, _LARGEST_TERM = 2.0**-80, 2.0**24
 
 
 class Buffer:
@@ -33,6 +36,46 @@ class SizesBuffer(Buffer):
     def __init__(self, fact: Fact) -> None:
         super().__init__(fact.nbytes)
         self.fact = fact
+
+
+class Traits(NamedTuple):
+    """All that a lowering can see of a weight."""
+
+    format: Format
+    is_stored: bool  # Whether its values are the stored elements themselves.
+    channels: tuple[int, int] | None  # The size and stride of the axis along which its terms differ.
+    is_tame: bool  # Whether its terms can be applied in float32, before a sum or after it.
+    is_symmetric_int8: bool
+
+
+class WeightBuffer(Buffer):
+    """A lasting constant that has no array until a kernel needs one."""
+
+    __slots__ = ("_traits", "weight")
+
+    def __init__(self, weight: Weight) -> None:
+        self.nbytes, self.is_constant, self.key, self.weight = weight.nbytes, True, weight, weight
+        self._traits: Traits | None = None
+
+    @property
+    def constant(self) -> Array:  # type: ignore[override]
+        return self.weight.array()
+
+    @property
+    def traits(self) -> Traits:
+        if self._traits is None:
+            codes, (zero_point, scale, offset, axis) = _, terms = parts_of(self.weight)
+            channels = (codes.shape[axis], dense_strides(codes.shape)[axis]) if terms.channels > 1 else None
+            with np.errstate(invalid="ignore"):
+                is_usual = (np.abs(scale) < _LARGEST_TERM) & ((np.abs(scale) > _SMALLEST_SCALE) | (scale == 0))
+                is_tame = is_usual.all() and max(map(_largest, (zero_point, offset))) < _LARGEST_TERM
+            is_symmetric = codes.dtype == INT8 and not (zero_point.any() or offset.any())
+            self._traits = Traits(codes.format, codes is self.weight, channels, bool(is_tame), is_symmetric)
+        return self._traits
+
+
+def _largest(numbers: Array) -> float:
+    return float(np.nan_to_num(np.abs(numbers, dtype=np.float64).max(), nan=math.inf))
 
 
 class View(NamedTuple):

@@ -1,11 +1,13 @@
 """Dynamic quantization, where each run computes the scale and zero point from the data."""
 
+from typing import Any
+
 import numpy as np
 
 from dotms._errors import UnsupportedError
 from dotms._ir.dtypes import FLOAT32, INT8, Array, code_of
 from dotms._ir.facts import Fact
-from dotms._ir.operator import Operator, parameters
+from dotms._ir.operator import Operator, Wrapper, parameters
 from dotms._ir.quantization import quantize, round_half_away
 from dotms._ops.registry import operator
 from dotms._ops.rules import FLOATS, normalize_axis, require_kind
@@ -31,12 +33,12 @@ class DynamicQuant(Operator):
         require_kind(x, FLOATS)
         if self.dst_type != code_of(INT8):
             raise UnsupportedError(f"it can only make int8, not data type {self.dst_type}")
-        reduced = self._reduced_axes(x.rank)
+        reduced = self.reduced_axes(x.rank)
         records = Fact(FLOAT32, tuple(1 if axis in reduced else dim for axis, dim in enumerate(x.shape)))
         return x.like(dtype=INT8), records, records
 
     def run(self, x: Array) -> tuple[Array, Array, Array]:
-        x, axes = x.astype(FLOAT32, copy=False), self._reduced_axes(x.ndim)
+        x, axes = x.astype(FLOAT32, copy=False), self.reduced_axes(x.ndim)
         low, high = x.min(axes, keepdims=True, initial=np.inf), x.max(axes, keepdims=True, initial=-np.inf)
         if self.symmetric:
             extent, steps = np.maximum(np.abs(low), np.abs(high)), np.float32(127)
@@ -46,7 +48,7 @@ class DynamicQuant(Operator):
         zero_point = np.asarray(np.zeros_like(scale) if self.symmetric else round_half_away(-128 - low / scale))
         return quantize(x, scale, zero_point, INT8), scale, zero_point
 
-    def _reduced_axes(self, rank: int) -> tuple[int, ...]:
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
         sliced = self.prefer_axes or ((self.prefer_axis,) if self.activation_channel else ())
         kept = {normalize_axis(axis, rank) for axis in sliced}
         return tuple(axis for axis in range(rank) if axis not in kept)
@@ -62,3 +64,38 @@ class DynamicDequantize(Operator):
     def run(self, q: Array, scale: Array, zero_point: Array) -> Array:
         real: Array = (q - zero_point) * scale
         return real
+
+
+@parameters
+class Rounded(Operator):
+    """The floats that dynamic quantization leaves of its input."""
+
+    quant: DynamicQuant
+
+    @property
+    def name(self) -> str:
+        return self.quant.name
+
+    def infer(self, x: Fact) -> Fact:
+        return DynamicDequantize().infer(*self.quant.infer(x))
+
+    def run(self, x: Array) -> Array:
+        return DynamicDequantize().run(*self.quant.run(x))
+
+
+@parameters
+class OnRounded(Wrapper):
+    """A product whose first input is `Rounded` first, so that a kernel may multiply the integers."""
+
+    quant: DynamicQuant
+
+    keeps_samples_apart = False
+
+    def infer(self, x: Fact, *others: Fact) -> Any:
+        return self.op.infer(Rounded(self.quant).infer(x), *others)
+
+    def run(self, x: Array, *others: Array) -> Any:
+        return self.op.run(Rounded(self.quant).run(x), *others)
+
+    def scratch_bytes(self, x: Fact, *others: Fact) -> int:
+        return self.op.scratch_bytes(x, *others) + 4 * x.nbytes

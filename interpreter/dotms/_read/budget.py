@@ -7,15 +7,15 @@ from dotms._ir.record import Record
 
 
 class Budget:
-    """Counts what decoding allocates beyond the file itself. Nothing is given back, so it bounds the time too."""
+    """Counts what decoding allocates beyond the file itself. Work is in proportion, so it bounds the time too."""
 
     def __init__(self, max_memory: int) -> None:
         self._limit, self._spent = max_memory, 0
 
-    def spend(self, size: int) -> None:
-        self._spent += size
-        if self._spent > self._limit:
-            raise LimitError(f"decoding the constants needs {self._spent:,} bytes, and max_memory is {self._limit:,}")
+    def spend(self, size: int, *, is_kept: bool = True) -> None:
+        if (total := self._spent + size) > self._limit:
+            raise LimitError(f"decoding the constants needs {total:,} bytes, and max_memory is {self._limit:,}")
+        self._spent += size * is_kept
 
 
 _MOST_LISTINGS = 8

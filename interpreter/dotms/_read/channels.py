@@ -10,6 +10,7 @@ from dotms._errors import InvalidModelError
 from dotms._ir.dtypes import Array
 from dotms._ir.graph import Node, Origin, QuantType
 from dotms._ir.tensor import Tensor
+from dotms._ir.weights import Weight
 
 LATEST_RULES = (1, 8, 0)  # The last release that changed the rule.
 
@@ -37,9 +38,9 @@ def implied_axis(node: Node, position: int, origin: Origin) -> int:
     tensor = node.inputs[position]
     assert tensor.quantization is not None
     candidates = _candidates(node, position, origin)
-    if not isinstance(value := tensor.value, np.ndarray):
+    if not isinstance(value := tensor.data, np.ndarray | Weight):
         return candidates[0]
-    channels, rank = len(tensor.quantization.records), value.ndim
+    channels, rank = len(tensor.quantization.records), len(value.shape)
     fitting = [axis % rank for axis in candidates if -rank <= axis < rank and value.shape[axis] == channels]
     if not fitting:
         raise InvalidModelError(
@@ -54,7 +55,7 @@ def implied_axis(node: Node, position: int, origin: Origin) -> int:
 
 def _candidates(node: Node, position: int, origin: Origin) -> list[int]:
     """The official runtime's choice, then any other that converters have made."""
-    values = [tensor.value for tensor in node.inputs]
+    values = [tensor.data for tensor in node.inputs]
     is_dynamic = node.quant_type is QuantType.DYNAMIC
     on_integers = is_dynamic or _computes_on_integers(node)
 
@@ -74,7 +75,7 @@ def _computes_on_integers(node: Node) -> bool:
     return any(
         node.quant_type is QuantType.ALL or (tensor.dtype is not None and tensor.dtype.kind in "iu")
         for tensor in ends
-        if tensor.value is None and tensor.quantization
+        if not tensor.is_constant and tensor.quantization
     )
 
 
@@ -90,8 +91,8 @@ def _shared_axis(tensor: Tensor, places: Sequence[tuple[Node, int]], origin: Ori
             errors.append(error)
     if not (axes := sorted(implied)):
         raise errors[0]
-    if len(axes) > 1 and isinstance(tensor.value, np.ndarray):
-        axes = _shown_axes(tensor.value, axes) or axes
+    if len(axes) > 1 and isinstance(tensor.data, np.ndarray | Weight):
+        axes = _shown_axes(tensor.data, axes) or axes
     elif len(axes) > 1 and tensor.dims:  # A computed tensor's axes may count from either end.
         axes = sorted({axis % len(tensor.dims) for axis in axes})
     if len(axes) > 1:
@@ -99,10 +100,11 @@ def _shared_axis(tensor: Tensor, places: Sequence[tuple[Node, int]], origin: Ori
     return axes[0]
 
 
-def _shown_axes(q: Array, axes: Sequence[int]) -> list[int]:
+def _shown_axes(data: Array | Weight, axes: Sequence[int]) -> list[int]:
     """Those that the data speaks for most: a converter stretches each channel to an end of the range, or to both."""
-    if q.dtype.kind != "i" or not q.size:
+    if data.dtype.kind != "i" or not data.size:
         return []
+    q = data.array() if isinstance(data, Weight) else data
     end = 2 ** max(int(q.max()), ~int(q.min())).bit_length() - 1  # Weights of fewer bits have been unpacked.
 
     def ends_reached(axis: int) -> int:

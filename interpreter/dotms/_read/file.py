@@ -1,6 +1,5 @@
 """Read a whole model file."""
 
-import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +13,12 @@ from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.record import Record
 from dotms._ir.tensor import Tensor
 from dotms._read.budget import check_sharing
+from dotms._read.content import Content
 from dotms._read.identify import declared_schema, identify
 from dotms._read.records import decode
 from dotms._read.tensors import read_tensors
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-
-_LARGEST_FILE = 2**31  # FlatBuffers offsets reach no further.
-_PIECE = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,34 +33,20 @@ class File:
 def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File:
     """`max_memory` bounds what compressed and external constants take in all."""
     if isinstance(source, bytes | bytearray | memoryview):
-        buffer, folder = memoryview(bytes(source)), None
+        content, folder = Content.of_bytes(source), None
     else:
-        buffer, folder = _read_bytes(Path(source)), Path(source).absolute().parent
+        content, folder = Content.of_file(Path(source)), Path(source).absolute().parent
+    buffer = content.bytes.toreadonly()
     schema = identify(buffer)
-    root = decode(buffer, schema)
+    root, views = decode(buffer, schema)
     if root.fields.get("obfuscate") or any(_is_decoy(node) for node in root.nodes):
         raise UnsupportedError("the file is obfuscated; only its vendor's closed library can restore it")
     _check_indices(root)
     check_sharing(root, len(buffer))
     has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
     origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
+    content.keep_only(views)
     return File(origin, root, read_tensors(root, origin, folder, max_memory))
-
-
-def _read_bytes(path: Path) -> memoryview:
-    """Read rather than map: replacing a mapped file would change a running model, or crash the process."""
-    try:
-        with path.open("rb") as stream:
-            size = os.fstat(stream.fileno()).st_size
-            if size > _LARGEST_FILE:
-                raise InvalidModelError(f"the file has {size:,} bytes, and a .ms file holds at most 2 GiB")
-            if not size:  # A pipe has no size. One large read would allocate all that it might get.
-                pieces = iter(lambda: stream.read(_PIECE), b"")
-                return memoryview(b"".join(itertools.islice(pieces, _LARGEST_FILE // _PIECE)))
-            content = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which makes this read faster.
-            return content[: stream.readinto(content)].toreadonly()
-    except (OSError, ValueError) as error:
-        raise InvalidModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from None
 
 
 def _is_decoy(node: Record) -> bool:

@@ -23,11 +23,12 @@ QUANT_PARAM = np.dtype(
         ("dst_dtype", "<i4"),
         ("round_type", "<i4"),
         ("multiplier", "<i4"),
-    ],
-    align=True,
+    ]
 )
 NO_QUANT_PARAMS = np.frombuffer(b"", QUANT_PARAM)
 
+# A decoder has some hundred thousand records, so the other fields are kept only if the file has them.
+_ALWAYS_KEPT = ("scale", "zero_point", "num_bits", "inited", "var_corr", "mean_corr", "dst_dtype")
 _SLOTS = 4 + 2 * np.arange(len(QUANT_PARAM.names or ()))[:, np.newaxis]  # Where a vtable keeps each field's offset.
 
 
@@ -38,9 +39,12 @@ def gather_quant_params(buffer: memoryview, start: int, count: int, defaults: di
     vtables = tables - read("<i4", tables)
     is_listed = read("<u2", vtables) > _SLOTS
     offsets = read("<u2", (vtables + _SLOTS) * is_listed) * is_listed
-    records = np.zeros(count, QUANT_PARAM)
-    for (name, default), offset in zip(defaults.items(), offsets, strict=True):
-        records[name] = default
+    kept = {
+        name: offset for name, offset in zip(defaults, offsets, strict=True) if name in _ALWAYS_KEPT or offset.any()
+    }
+    records = np.zeros(count, [(name, QUANT_PARAM[name]) for name in kept])
+    for name, offset in kept.items():
+        records[name] = defaults[name]
         if offset.any():
             is_present = offset != 0
             records[name][is_present] = read(QUANT_PARAM[name], (tables + offset)[is_present])
@@ -62,10 +66,11 @@ def read_quantization(tensor: Record, dtype: DType | None, *, has_int8_zero_poin
         records = records[:0]
     if not len(records) and not len(clusters):
         return None
-    records = records.copy()
-    if is_narrow and dtype is not None:
+    if is_narrow and dtype is not None and (records["num_bits"] != 8 * dtype.itemsize).any():
+        records = records.copy()
         records["num_bits"] = 8 * dtype.itemsize  # Any other width would mean that the data is packed.
     if has_int8_zero_point:
+        records = records.copy()
         records["zero_point"] += 128
     records.flags.writeable = False
     return StoredQuantization(records, np.asarray(clusters, np.float32))

@@ -9,12 +9,17 @@ from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from flatbuffers.number_types import SOffsetTFlags, VOffsetTFlags
 from flatbuffers.table import Table
 
 from dotms._errors import InvalidModelError
+from dotms._ir.dtypes import Array
 from dotms._ir.graph import Schema
 from dotms._ir.record import Record
 from dotms._read.quantization import NO_QUANT_PARAMS, gather_quant_params
+
+_MOST_SLOTS = 64  # More than any table of either schema has.
+_SMALLEST_VIEW = 2**14  # Bytes.
 
 
 class Field(NamedTuple):
@@ -48,10 +53,14 @@ def primitive_names(schema: Schema) -> dict[int, str]:
     return {ordinal: name for name, ordinal in members.items() if isinstance(ordinal, int) and ordinal}
 
 
-def decode(buffer: memoryview, schema: Schema) -> Record:
-    """The file's MetaGraph. A node's `primitive.value` is None if its ordinal is unknown."""
+def decode(buffer: memoryview, schema: Schema) -> tuple[Record, list[Array]]:
+    """The file's MetaGraph, and those of its vectors that are views of the buffer. All else is copied.
+
+    A node's `primitive.value` is None if its ordinal is unknown.
+    """
+    decoder = _Decoder(buffer, schema)
     try:
-        return _Decoder(buffer, schema).record(generated(schema, "MetaGraph").MetaGraph.GetRootAs(buffer))
+        return decoder.record(generated(schema, "MetaGraph").MetaGraph.GetRootAs(buffer)), decoder.views
     except (struct.error, TypeError, ValueError):  # What the readers raise for an offset outside the buffer.
         raise InvalidModelError(
             f"the file is truncated or damaged: it refers to data outside its {len(buffer):,} bytes"
@@ -59,7 +68,22 @@ def decode(buffer: memoryview, schema: Schema) -> Record:
 
 
 class _Table(Table):  # type: ignore[misc]
-    __slots__ = ()
+    def __init__(self, buffer: memoryview, position: int) -> None:
+        self.Bytes, self.Pos = buffer, position
+        self._slots: tuple[int, ...] | None = None
+
+    def Get(self, flags: Any, offset: int) -> Any:
+        """Several times faster than the library's, as is `Offset`."""
+        if offset < 0:
+            raise ValueError(offset)
+        return flags.packer_type.unpack_from(self.Bytes, offset)[0]
+
+    def Offset(self, slot: int) -> Any:
+        if self._slots is None:
+            vtable = self.Pos - self.Get(SOffsetTFlags, self.Pos)
+            count = min(self.Get(VOffsetTFlags, vtable) + 1, 2 * _MOST_SLOTS) // 2
+            self._slots = struct.unpack_from(f"<{count}H", self.Bytes, vtable)
+        return self._slots[slot // 2] if slot < 2 * len(self._slots) else 0
 
     def String(self, offset: int) -> Any:
         """The library's version would silently cut a string that passes the end of the file."""
@@ -71,6 +95,7 @@ class _Table(Table):  # type: ignore[misc]
 class _Decoder:
     def __init__(self, buffer: memoryview, schema: Schema) -> None:
         self._buffer, self._schema = buffer, schema
+        self.views: list[Array] = []
         # Offsets may share a target, so a small file could describe a huge model. Honest ones stay far below these.
         self._tables_left = len(buffer) // 8 + 1024
         self._bytes_left = 4 * len(buffer) + 2**16
@@ -104,6 +129,11 @@ class _Decoder:
         if isinstance(vector, int):  # The readers' sign for an absent vector.
             return _NO_NUMBERS
         self._spend(size=vector.nbytes)
+        if vector.nbytes < _SMALLEST_VIEW:
+            vector = vector.copy()
+            vector.flags.writeable = False
+        else:
+            self.views.append(vector)
         return vector
 
     def _tables(self, element: Callable[[int], Any], count: int) -> list[Record]:

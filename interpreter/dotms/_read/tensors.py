@@ -13,8 +13,9 @@ from dotms._ir.limits import DEFAULT_MAX_MEMORY, MAX_RANK
 from dotms._ir.record import Record
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import TensorList
+from dotms._ir.weights import Stored, is_large
 from dotms._read.budget import Budget
-from dotms._read.compression.schemes import Scheme, scheme_of, unpack
+from dotms._read.compression.schemes import Scheme, bit_packed, scheme_of, unpack
 from dotms._read.external import read_external
 from dotms._read.quantization import read_quantization, with_int8_zero_points
 
@@ -38,7 +39,10 @@ def read_tensors(
             raise type(error)(f"tensor {name!r}: {error}") from None
         dtype = DTYPES.get(record.data_type)
         if isinstance(value, np.ndarray):
-            dtype, value.flags.writeable = value.dtype, False
+            value.flags.writeable = False
+            value = Stored.of(value) if is_large(value.dtype, value.shape) else value
+        if isinstance(value, np.ndarray | Stored):
+            dtype = value.dtype
         quantization = read_quantization(record, dtype, has_int8_zero_point=index in shifted)
         tensors.append(Tensor(name, dtype, dims, value, record.format, quantization, record.data_type == LIST_CODE))
     return tensors
@@ -46,7 +50,7 @@ def read_tensors(
 
 def _read_value(
     record: Record, dims: tuple[int, ...], is_variable: bool, folder: Path | None, budget: Budget
-) -> Array | TensorList | None:
+) -> Array | Stored | TensorList | None:
     if len(dims) > MAX_RANK:
         raise InvalidModelError(f"its rank is {len(dims)}; the limit is {MAX_RANK}")
     data = record.data
@@ -59,14 +63,19 @@ def _read_value(
         return np.empty(_checked(dims) or (0,), DTYPES[record.data_type]) if is_empty else None
     dtype = dtype_of(record.data_type)
     if (scheme := scheme_of(record, dtype)) is Scheme.NONE:
-        if is_external and (len(record.quant_params) or len(record.quant_clusters) or dtype == FLOAT16):
+        is_widened = len(record.quant_params) or dtype == FLOAT16
+        if is_external and (len(record.quant_clusters) or (is_widened and not is_large(dtype, dims))):
             budget.spend(len(data) // dtype.itemsize * FLOAT32.itemsize)
         return _read_elements(data, dtype, dims)
     count = math.prod(_checked(dims))
     if scheme in (Scheme.BITPACKING, Scheme.HUFFMAN) and count > 8 * len(data):
         raise InvalidModelError(f"{len(data):,} bytes of {scheme.name} cannot hold {count:,} elements")
-    # Integers will also have a float32 form, which is larger than any temporary of their decoding.
-    budget.spend(count * (FLOAT32.itemsize + (0 if scheme is Scheme.FSE else dtype.itemsize)))
+    stays_narrow = is_large(dtype, dims) and not len(record.quant_clusters)
+    if scheme is Scheme.BITPACKING and stays_narrow:
+        return bit_packed(record, data, dims)
+    # A float32 form is larger than any temporary of the decoding.
+    budget.spend(count * FLOAT32.itemsize, is_kept=scheme is Scheme.FSE or not stays_narrow)
+    budget.spend(0 if scheme is Scheme.FSE else count * dtype.itemsize)
     return unpack(scheme, record, data, dtype, count, budget).reshape(dims)
 
 

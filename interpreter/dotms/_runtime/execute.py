@@ -119,7 +119,7 @@ def _frames(frame: Frame, callers: Sequence[tuple[Segment, Frame]]) -> list[Fram
 
 def _room_after(needed: int, frames: Iterable[Frame], inputs: Sequence[Value], limit: int, place: str) -> int:
     """What is left of the limit once `place` has taken what it needs. The model's inputs and constants are free."""
-    pending = [value for frame in frames for tensor, value in frame.items() if tensor.value is None]
+    pending = [value for frame in frames for tensor, value in frame.items() if not tensor.is_constant]
     seen, held = {id(_owner(value)) for value in inputs if isinstance(value, np.ndarray)}, 0
     while pending:
         value = pending.pop()

@@ -10,12 +10,14 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from dotms._errors import LimitError
 from dotms._ir.dims import named
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.facts import Fact, TracedFact
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import VALUE_BYTES, Closure, Sizes, Value
+from dotms._ir.weights import Weight
 from dotms._runtime.backend import Backend, Kernel, KnowsLayouts, Loop
 from dotms._runtime.cache import BoundedCache
 from dotms._runtime.inputs import check_shape
@@ -158,12 +160,21 @@ class Planner:
             made = (*known, *node.outputs) if segment.pivot else known
             segment.following = outline.site(end + bool(segment.pivot), made, reads_values=reads_values)
             needed += segment.following.live
-        for tensor in set(needed).difference(site.live):
+        needed = list(set(needed).difference(site.live))
+        _check_expansions(needed, self.backend.max_memory)
+        for tensor in needed:
             if isinstance(fact := known.get(tensor), TracedFact):
                 segment.traced[tensor] = fact
             elif (value := fact.value if isinstance(fact, Fact) else tensor.value) is not None:
                 segment.constants[tensor] = _read_only(value)
         return segment
+
+
+def _check_expansions(tensors: Sequence[Tensor], max_memory: int) -> None:
+    """A plan keeps as arrays the weights that its NumPy kernels read."""
+    nbytes = sum(t.data.nbytes for t in tensors if isinstance(t.data, Weight) and not t.data.is_plain)
+    if nbytes > max_memory:
+        raise LimitError(f"its expanded weights need {nbytes:,} bytes, and max_memory is {max_memory:,}")
 
 
 def output_layouts(segment: Segment) -> list[tuple[Sizes, DType]] | None:

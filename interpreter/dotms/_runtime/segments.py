@@ -21,6 +21,7 @@ from dotms._ir.graph import Graph, Node, Subgraph
 from dotms._ir.tensor import Tensor
 from dotms._ir.tracing import memo_key
 from dotms._ir.values import Pattern, Sizes, TensorList, Value
+from dotms._ir.weights import Weight
 from dotms._ops.control.calls import Call
 from dotms._runtime.backend import Loop, Notes
 from dotms._runtime.state import Job, Resolver
@@ -100,7 +101,7 @@ class Outline:
         self.last_reads.update(dict.fromkeys(subgraph.outputs, len(nodes)))
         kinds: dict[Hashable, int] = {}
         self._kinds = [kinds.setdefault(_kind(node), len(kinds)) for node in nodes]
-        self._constants = {t: fact_of(t.value) for node in nodes for t in node.inputs if t.value is not None}
+        self._constants = {t: fact_of(t.data) for node in nodes for t in node.inputs if t.data is not None}
         self._sizing = _sizing_tensors(nodes)
         self._sites: dict[int, Site] = {}
 
@@ -115,7 +116,10 @@ class Outline:
         for position in range(start, len(nodes)):
             node = nodes[position]
             inputs = [known.get(tensor) or self._constants[tensor] for tensor in node.inputs]
-            key = (self._kinds[position], *[_identity(known[tensor]) for tensor in node.inputs if tensor.value is None])
+            key = (
+                self._kinds[position],
+                *[_identity(known[tensor]) for tensor in node.inputs if not tensor.is_constant],
+            )
             if (outputs := seen.get(key)) is None:
                 if lacks_values(node, inputs):
                     return jobs, position
@@ -195,7 +199,9 @@ def _kind(node: Node) -> Hashable:
     """Equal for nodes whose inference reads the same of their constants: a large one's values only as a value input."""
 
     def constant(position: int, tensor: Tensor) -> Hashable:
-        value = tensor.value
+        value = tensor.data
+        if isinstance(value, Weight) and len(node.inputs) > 1:
+            return tensor if position in node.op.value_inputs else (value.dtype, value.shape)
         if not isinstance(value, np.ndarray) or value.dtype == STRING or len(node.inputs) == 1:
             return None if value is None else tensor
         if value.size <= SMALL:

@@ -64,7 +64,7 @@ def build_steps(jobs: Sequence[Job], last_reads: Mapping[Tensor, int], backend: 
         check_memory(taken, needed, backend.max_memory, held)
         peak = greater(peak, held + needed)
         touched = dict.fromkeys((*kernel.inputs, *kernel.results))
-        dying = [t for t in touched if last_reads.get(t, -1) <= taken[-1].position and t.value is None]
+        dying = [t for t in touched if last_reads.get(t, -1) <= taken[-1].position and not t.is_constant]
         sizes.update(made)
         held += sum(made.values()) - sum(sizes.pop(tensor, 0) for tensor in dying)
         steps.append(Step(kernel, dying))

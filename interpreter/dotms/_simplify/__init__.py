@@ -14,6 +14,7 @@ from dotms._simplify import (
     canonical,
     chains,
     data_shapes,
+    dynamic,
     epilogues,
     folding,
     norms,
@@ -33,6 +34,7 @@ _PASSES: list[list[Rule]] = [
         folding.reshape_by_own_sizes,
         data_shapes.pad_rows,
         data_shapes.count_in_integers,
+        dynamic.round_trip,
         canonical.arithmetic,
         canonical.activation,
         canonical.per_channel_affine,
@@ -51,7 +53,7 @@ _PASSES: list[list[Rule]] = [
         attention.absorb_transpose,
     ],
     [*_TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
-    [*_TIDYING, chains.join],
+    [*_TIDYING, dynamic.integer_product, chains.join],
 ]
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from dotms._ir.dims import Shape
 from dotms._ir.dtypes import BOOL
 from dotms._ir.graph import Node
@@ -74,7 +76,7 @@ def _unscaled(g: Rewriter, scores: Tensor) -> tuple[Tensor, float]:
     if found and isinstance(found[0], Transpose) and (inner := _unscaled(g, found[1].inputs[0]))[1] != 1:
         return g.add(found[0], inner[0], found[1].inputs[1], name=found[1].name), inner[1]
     if found and found[0] in (MulFusion(), DivFusion()):
-        x, factor = found[1].inputs[:: -1 if found[0] == MulFusion() and found[1].inputs[1].value is None else 1]
+        x, factor = found[1].inputs[:: -1 if found[0] == MulFusion() and not found[1].inputs[1].is_constant else 1]
         if _SCALES[0] < (value := g.scalar(factor) or 0) < _SCALES[1] and g.fact(factor).rank <= g.fact(x).rank:
             return x, value if found[0] == MulFusion() else 1 / value
     return scores, 1.0
@@ -117,8 +119,9 @@ def _chain(g: Rewriter, tensor: Tensor) -> list[Node]:
 
 
 def _is_projection(g: Rewriter, node: Node) -> bool:
-    is_constant = all(tensor.value is not None and g.is_float(tensor) for tensor in node.inputs[1:])
-    return isinstance(node.op, MatMulFusion) and is_constant and g.fact(node.inputs[1]).rank == 2
+    """Large weights stay apart: a joint copy would hold them twice, and their products are long enough alone."""
+    is_small = all(isinstance(tensor.data, np.ndarray) and g.is_float(tensor) for tensor in node.inputs[1:])
+    return isinstance(node.op, MatMulFusion) and is_small and g.fact(node.inputs[1]).rank == 2
 
 
 def share_heads(g: Rewriter, node: Node) -> Tensor | None:

@@ -33,7 +33,7 @@ def join(g: Rewriter, node: Node) -> Tensor | None:
 
 def _can_join(g: Rewriter, node: Node) -> bool:
     count = node.op.elementwise_inputs(len(node.inputs))
-    is_plain = count == len(node.inputs) or (isinstance(node.op, Cast) and node.inputs[1].value is not None)
+    is_plain = count == len(node.inputs) or (isinstance(node.op, Cast) and node.inputs[1].is_constant)
     if not (isinstance(node.op, Chain) or (count and is_plain)) or node.op.inner is not node.op:
         return False
     facts = list(map(g.fact, (*node.inputs, *node.outputs)))

@@ -11,6 +11,7 @@ from dotms._ir.facts import SMALL
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor, constant
 from dotms._ir.values import VALUE_BYTES
+from dotms._ir.weights import Weight, scaled
 
 
 class Constants:
@@ -40,6 +41,16 @@ class Constants:
             self._spend(VALUE_BYTES + 4 * count)
             self._tensors[value, count] = constant("constant", np.full(count, value, FLOAT32))
         return self._tensors[value, count]
+
+    def scaled(self, weight: Tensor, factors: Array, axis: int) -> Tensor | None:
+        """A `Weight` times float64 factors along an axis, which changes its terms and leaves its codes."""
+        assert isinstance(weight.data, Weight)
+        if (key := (weight, axis, factors.tobytes())) not in self._tensors:
+            if (product := scaled(weight.data, factors, axis)) is None:
+                return None
+            self._spend(VALUE_BYTES + factors.nbytes + 2 * product.terms.scale.nbytes)
+            self._tensors[key] = constant(weight.name, product)
+        return self._tensors[key]
 
     def results(self, node: Node, nbytes: int) -> tuple[Tensor, ...]:
         """Run a node whose inputs are all constants."""

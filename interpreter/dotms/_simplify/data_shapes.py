@@ -38,8 +38,8 @@ def pad_rows(g: Rewriter, node: Node) -> Tensor | None:
         return rows if isinstance(op, Where) else g.add(Transpose(), rows, int32(1, 0))
     if not isinstance(op, NonMaxSuppression) or len(inputs) < 3 or g.fact(inputs[2]).size != 1:
         return None
-    most = _LARGEST_INT32 if inputs[2].value is None else min(max(g.fact(inputs[2]).ints()[0], 0), _LARGEST_INT32)
-    settings = [inputs[2] if inputs[2].value is None else g.constants.tensor(int32(most)), *inputs[3:]]
+    most = min(max(g.fact(inputs[2]).ints()[0], 0), _LARGEST_INT32) if inputs[2].is_constant else _LARGEST_INT32
+    settings = [g.constants.tensor(int32(most)) if inputs[2].is_constant else inputs[2], *inputs[3:]]
     if g.fact(inputs[0]).rank == 3:
         return _found_rows(g, Padded(op, most), [*inputs[:2], *settings])
     batched = [g.add(Unsqueeze(axes), tensor) for axes, tensor in zip([(0,), (0, 1)], inputs, strict=False)]

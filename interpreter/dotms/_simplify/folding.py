@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from dotms._ir.dims import Dim, Shape, is_unknown
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
@@ -19,7 +21,7 @@ def known_value(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
 
 
 def constant_inputs(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
-    if any(tensor.value is None for tensor in node.inputs):
+    if any(not tensor.is_constant for tensor in node.inputs):
         return None
     inputs, outputs = list(map(g.fact, node.inputs)), list(map(g.fact, node.outputs))
     if not all(fact.is_static for fact in outputs):
@@ -35,7 +37,7 @@ def repeated(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
     """The same operator on the same inputs, or a tensor of the same dimensions as an earlier one."""
     key: Hashable = (
         node.op,
-        *(g.constants.tensor(g.fact(t).array()) if t.value is not None else t for t in node.inputs),
+        *(g.constants.tensor(t.data) if isinstance(t.data, np.ndarray) else t for t in node.inputs),
     )
     if len(node.outputs) == 1 and (symbols := (fact := g.fact(node.outputs[0])).symbols) is not None:
         key = (fact.dtype, symbols.shape, *symbols.flat)

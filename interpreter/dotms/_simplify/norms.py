@@ -22,7 +22,7 @@ def recognise(g: Rewriter, node: Node) -> Tensor | None:
     for x, factor in [node.inputs] if divides else [node.inputs, node.inputs[::-1]]:
         root = g.made_by(factor, Sqrt) if divides else _inverse_root(g, factor)
         if root and g.is_float(x) and (total := g.producer(root[1].inputs[0])) and total.op == AddFusion():
-            return _norm(g, x, *sorted(total.inputs, key=lambda tensor: tensor.value is not None))
+            return _norm(g, x, *sorted(total.inputs, key=lambda tensor: tensor.is_constant))
     return None
 
 
@@ -51,7 +51,12 @@ def _norm(g: Rewriter, x: Tensor, variance: Tensor, epsilon: Tensor) -> Tensor:
 def _averaged(g: Rewriter, tensor: Tensor) -> Tensor | None:
     """What this is the mean of, if it is one along the last axis."""
     node = g.producer(tensor)
-    if not node or not isinstance(op := node.op, ReduceFusion) or len(node.inputs) != 2 or node.inputs[1].value is None:
+    if (
+        not node
+        or not isinstance(op := node.op, ReduceFusion)
+        or len(node.inputs) != 2
+        or not node.inputs[1].is_constant
+    ):
         return None
     if op.mode is not ReduceMode.ReduceMean or not op.keep_dims or op.reduce_to_end:
         return None

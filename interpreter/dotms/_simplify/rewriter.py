@@ -85,7 +85,7 @@ class Rewriter:
 
     def scalar(self, tensor: Tensor) -> float | None:
         """The value of a float32 constant with one element."""
-        value = tensor.value
+        value = tensor.data
         return (
             float(value.item()) if isinstance(value, np.ndarray) and (value.size, value.dtype) == (1, FLOAT32) else None
         )
@@ -117,7 +117,7 @@ class Rewriter:
         return node.outputs
 
     def _any_fact(self, tensor: Tensor) -> AnyFact:
-        return self._facts.get(tensor, Opaque()) if tensor.value is None else fact_of(tensor.value)
+        return self._facts.get(tensor, Opaque()) if tensor.data is None else fact_of(tensor.data)
 
     def _apply(self, rules: Sequence[Rule], node: Node) -> bool:
         if not all(isinstance(self._any_fact(tensor), Fact) for tensor in node.outputs):

@@ -52,7 +52,7 @@ def sink(g: Rewriter, node: Node) -> Tensor | None:
     if not (perm := perm_of(g, g.producer(lead))) or max(g.fact(tensor).rank for tensor in data) > len(perm):
         return None
     others = node.inputs[len(data) :]
-    if any(tensor.value is None for tensor in others) or not (sources := _untransposed(g, data, lead, perm)):
+    if any(not tensor.is_constant for tensor in others) or not (sources := _untransposed(g, data, lead, perm)):
         raise Declined("the transpose before it stays: its other inputs are computed, in another order of axes")
     if isinstance(inner, ReduceFusion):
         return None if inner.reduce_to_end or op is not inner else _sink_reduction(g, inner, sources[0], others, perm)
@@ -98,7 +98,7 @@ def _untransposed(g: Rewriter, data: Sequence[Tensor], lead: Tensor, perm: _Perm
         producer, missing = g.producer(tensor), len(perm) - g.fact(tensor).rank
         if producer and perm_of(g, producer) == perm:
             sources.append(producer.inputs[0])
-        elif tensor.value is not None or _long_axes(g, tensor) <= _long_axes(g, lead) - 2:
+        elif tensor.is_constant or _long_axes(g, tensor) <= _long_axes(g, lead) - 2:
             padded = g.add(Unsqueeze(tuple(range(missing))), tensor) if missing else tensor
             sources.append(g.add(Transpose(), padded, int32(*np.argsort(perm))))
         else:

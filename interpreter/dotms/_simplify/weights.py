@@ -8,6 +8,7 @@ from dotms._ir.dtypes import FLOAT32
 from dotms._ir.graph import Node
 from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
+from dotms._ir.weights import Weight
 from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.reshape import Reshape
 from dotms._ops.fused import Regroup
@@ -25,9 +26,9 @@ def _constant_operand(g: Rewriter, node: Node) -> tuple[Tensor, Tensor] | None:
     if node.op not in (AddFusion(), SubFusion(), MulFusion(), DivFusion()) or not g.is_float(node.outputs[0]):
         return None
     x, term = (
-        node.inputs[::-1] if node.op in (AddFusion(), MulFusion()) and node.inputs[1].value is None else node.inputs
+        node.inputs[::-1] if node.op in (AddFusion(), MulFusion()) and not node.inputs[1].is_constant else node.inputs
     )
-    return (x, term) if term.value is not None and g.fact(term).rank <= g.fact(x).rank else None
+    return (x, term) if term.is_constant and g.fact(term).rank <= g.fact(x).rank else None
 
 
 def hoist_scalar(g: Rewriter, node: Node) -> Tensor | None:
@@ -46,7 +47,7 @@ def absorb_affine(g: Rewriter, node: Node) -> Tensor | None:
     (op, layer), term = found, operands[1]
     if len(layer.inputs) < 2 or (axis := op.weight_channel_axis(g.fact(layer.inputs[1]), g.fact(operands[0]))) is None:
         return None
-    if any(tensor.value is None or not g.is_float(tensor) for tensor in layer.inputs[1:]):
+    if any(not tensor.is_constant or not g.is_float(tensor) for tensor in layer.inputs[1:]):
         raise Declined("not folded into the layer before it, whose weight or bias is not a float32 constant")
     x, weight, *bias = layer.inputs
     channels, values = g.fact(weight).sizes[axis], g.fact(term).array()
@@ -57,7 +58,9 @@ def absorb_affine(g: Rewriter, node: Node) -> Tensor | None:
         raise Declined("not folded into the layer before it: its constant could make the weights overflow or vanish")
     term = g.add(Reshape(), term, int32(-1))
     if scales:
-        weight = g.add(node.op, weight, g.add(Reshape(), term, int32(-1, *[1] * (-1 - axis))))
+        factors = values.astype(np.float64).ravel() ** (1 if node.op == MulFusion() else -1)
+        kept = isinstance(weight.data, Weight) and g.constants.scaled(weight, factors, axis % g.fact(weight).rank)
+        weight = kept or g.add(node.op, weight, g.add(Reshape(), term, int32(-1, *[1] * (-1 - axis))))
     if bias or not scales:
         bias = [g.add(node.op, g.add(Reshape(), bias[0], int32(-1)) if bias else g.constants.filled(0, channels), term)]
     return g.add(op, x, weight, *bias, name=layer.name)
@@ -76,7 +79,7 @@ def absorb_padding(g: Rewriter, node: Node) -> Tensor | None:
     if (
         pad[0].padding_mode
         or not is_zero
-        or amounts.value is None
+        or not amounts.is_constant
         or any((sizes := g.fact(amounts).ints())[:2] + sizes[6:])
     ):
         raise Declined("the padding before it stays: it is not a constant amount of zeros around the image")

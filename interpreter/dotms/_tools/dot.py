@@ -86,9 +86,7 @@ def _end(identifier: str, name: str, color: str) -> str:
 
 def _node(identifier: str, node: Node, inputs: Sequence[AnyFact], outputs: Sequence[AnyFact]) -> str:
     """Constants are listed in the box, since drawing them would bury the flow."""
-    constants = [
-        _argument(node, i) + _constant(fact) for i, fact in enumerate(inputs) if node.inputs[i].value is not None
-    ]
+    constants = [_argument(node, i) + _constant(fact) for i, fact in enumerate(inputs) if node.inputs[i].is_constant]
     if len(constants) > _MOST_CONSTANTS:
         constants[_MOST_CONSTANTS - 1 :] = [f"{len(constants) - _MOST_CONSTANTS + 1} more constants"]
     title = f"{node.op.name} of {node.op.sub_graph_index}" if isinstance(node.op, PartialFusion) else node.op.name

@@ -44,7 +44,7 @@ def _subgraph_lines(subgraph: Subgraph, facts: Mapping[Tensor, AnyFact]) -> Iter
     numbers: dict[Tensor, str] = {}
 
     def text(tensor: Tensor) -> str:
-        return numbers.setdefault(tensor, f"%{len(numbers)}") if tensor.value is None else str(fact_of(tensor.value))
+        return numbers.setdefault(tensor, f"%{len(numbers)}") if tensor.data is None else str(fact_of(tensor.data))
 
     def defined(tensors: Sequence[Tensor]) -> str:
         return ", ".join(f"{text(tensor)}: {facts.get(tensor, 'unknown')}" for tensor in tensors)

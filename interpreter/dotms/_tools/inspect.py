@@ -18,6 +18,7 @@ from dotms._ir.facts import AnyFact, Opaque
 from dotms._ir.graph import Node
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.tensor import Tensor
+from dotms._ir.weights import Weight
 from dotms._model import Model, declared_fact, load, stored_graph
 from dotms._read.file import ModelSource
 from dotms._shapes import TensorInfo, describe
@@ -149,9 +150,11 @@ def _operators(nodes: Iterable[Node], work: Mapping[str, Dim]) -> tuple[Operator
     return tuple(sorted(uses, key=lambda use: (-use.nodes, use.op)))
 
 
-def _weights(nodes: Iterable[Node]) -> list[Array]:
+def _weights(nodes: Iterable[Node]) -> list[Array | Weight]:
     """Each once, however many nodes read it. Plain integers are axes, shapes and indices."""
     tensors = dict.fromkeys(tensor for node in nodes for tensor in node.inputs)
     return [
-        t.value for t in tensors if isinstance(t.value, np.ndarray) and (t.value.dtype.kind == "f" or t.quantization)
+        t.data
+        for t in tensors
+        if isinstance(t.data, np.ndarray | Weight) and (t.data.dtype.kind == "f" or t.quantization)
     ]

@@ -27,7 +27,7 @@ class Survey:
 
     def facts(self, subgraph: int, tensors: Sequence[Tensor]) -> list[AnyFact]:
         known = self.known[subgraph]
-        return [known.get(t, Opaque()) if t.value is None else fact_of(t.value) for t in tensors]
+        return [known.get(t, Opaque()) if t.data is None else fact_of(t.data) for t in tensors]
 
 
 def survey(model: Model, shapes: Mapping[str, Sequence[int]] | None) -> Survey:

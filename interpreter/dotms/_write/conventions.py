@@ -66,7 +66,7 @@ def _spelled(node: Node, result: Fact, facts: Mapping[Tensor, AnyFact]) -> list[
 
 
 def _has_constant_indices(node: Node) -> bool:
-    return all(tensor.value is not None and tensor.dtype in (INT32, INT64) for tensor in node.inputs[1:])
+    return all(tensor.is_constant and tensor.dtype in (INT32, INT64) for tensor in node.inputs[1:])
 
 
 def _over_all_axes(node: Node, op: Operator, axes: Sequence[int], rank: int, neutrals: Sequence[int]) -> Node:

@@ -20,7 +20,7 @@ _RENUMBERED_FORMATS = {100: 13}  # v0's NC4HW4.
 def tensor_record(tensor: Tensor, fact: AnyFact | None) -> Record:
     fields: dict[str, Any] = {
         "name": tensor.name,
-        "node_type": _COMPUTED if tensor.value is None else _CONSTANT,
+        "node_type": _CONSTANT if tensor.is_constant else _COMPUTED,
         # The official runtime refuses an unknown type, even where it is only a hint.
         "data_type": LIST_CODE if tensor.is_list else code_of(FLOAT32 if tensor.dtype is None else tensor.dtype),
         "dims": tensor.dims,
@@ -46,9 +46,9 @@ def inferred_fields(fact: AnyFact | None) -> dict[str, Any]:
 
 def stored_size(tensor: Tensor) -> int:
     """At least how many bytes its data takes in a file."""
-    if isinstance(tensor.value, TensorList):
-        return 4 * tensor.value.length
-    return 0 if tensor.value is None else tensor.value.nbytes
+    if isinstance(tensor.data, TensorList):
+        return 4 * tensor.data.length
+    return 0 if tensor.data is None else tensor.data.nbytes
 
 
 def _stored_dims(shape: Shape) -> list[int]:

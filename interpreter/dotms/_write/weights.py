@@ -36,7 +36,7 @@ def carry_weights(graph: Graph, resolved: Graph) -> Graph:
 
 
 def _is_dequantized(stored: Tensor, used: Tensor) -> bool:
-    return stored is not used and stored.quantization is not None and stored.value is not None
+    return stored is not used and stored.quantization is not None and stored.is_constant
 
 
 def _misread(node: Node, twin: Node, origin: Origin) -> Iterator[Tensor]:

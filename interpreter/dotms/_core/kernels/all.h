@@ -1,8 +1,10 @@
 // Every kernel, written once. Each isa_*.c includes this after its own vectors/ header.
 #include "attention.h"
 #include "bottleneck.h"
+#include "codes.h"
 #include "copy.h"
 #include "depthwise.h"
+#include "dynamic.h"
 #include "gemm.h"
 #include "grouped.h"
 #include "indexing.h"

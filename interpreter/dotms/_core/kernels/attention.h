@@ -3,6 +3,7 @@
 #include "pack.h"
 #include "rows.h"
 
+#define KEYS_AHEAD 16  // How early keys and values that are not packed are prefetched.
 #define VALUE_VECTORS 4  // At a time, where the values are not packed.
 
 // A query row, or the first of a block.
@@ -79,7 +80,10 @@ static void score_in_place(const Attention *s, const float *q, const float *keys
     UNROLLED for (int r = 0; r < 4; r++) rows[r] = keys + lesser(key + r, count - 1) * stride;
     EACH_VECTOR(i, n, size, {
       const vec x = load_some(q + i, n);
-      UNROLLED for (int r = 0; r < 4; r++) sums[r] += x * load_some(rows[r] + i, n);
+      UNROLLED for (int r = 0; r < 4; r++) {
+        __builtin_prefetch(rows[r] + i + KEYS_AHEAD * stride);
+        sums[r] += x * load_some(rows[r] + i, n);
+      }
     });
     const quad totals = four_lane_sums(sums);
     memcpy(scores + key, &totals, sizeof totals);
@@ -93,7 +97,10 @@ INLINE void mix_vectors(const Attention *s, const float *weights, const float *v
     vec sums[VALUE_VECTORS] = {0};
     for (i64 key = start, end = lesser(count, start + CHUNK); key < end; key++) {
       const float *row = values + key * stride;
-      UNROLLED for (int v = 0; v < vectors; v++) sums[v] += weights[key] * load_some(row + v * LANES, n);
+      UNROLLED for (int v = 0; v < vectors; v++) {
+        __builtin_prefetch(row + v * LANES + KEYS_AHEAD * stride);
+        sums[v] += weights[key] * load_some(row + v * LANES, n);
+      }
     }
     UNROLLED for (int v = 0; v < vectors; v++) totals[v] += sums[v];
   }

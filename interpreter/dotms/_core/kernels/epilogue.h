@@ -8,7 +8,7 @@ INLINE vec evaluate(enum Function function, vec x, vec alpha) {
     case IDENTITY: return x;
     case LEAKY_RELU:
     case PRELU: return blend(x > 0, x, x * alpha);
-    case ELU: return blend(x > 0, x, alpha * (exp_nonpositive(minimum(splat(0), x)) - 1));
+    case ELU: return blend(x > 0, x, alpha * exp_minus_one(minimum(splat(0), x)));
     case SIGMOID: return sigmoid(x);
     case TANH: return hyperbolic_tangent(x);
     case SWISH: return x * sigmoid(x);

@@ -1,7 +1,7 @@
 // Matrix products and convolutions, float and int8.
 #pragma once
 
-#include "multiply.h"
+#include "codes.h"
 #include "patches.h"
 #include "sparse.h"
 
@@ -18,9 +18,31 @@ INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, P
   }
   // Python makes int8 rows that are not whole words go through the gather, which pads them.
   const i64 row_bytes = s->depth * (s->arithmetic == PAIRS ? 2 : 4);
-  char *patches = scratch + s->block_rows * s->depth * sizeof(word);
+  char *patches = scratch + s->patches_at;
   if (s->gathers) gather_patches(s, x, rows, patches, row_bytes);
   prepare_integers(s->gathers ? patches : x + rows.begin * row_bytes, scratch, m->rows * row_bytes, s->arithmetic);
+}
+
+INLINE void multiply_words(const Gemm *s, Product *m, char *scratch) {
+  if (s->weight_sum && isfinite(*s->weight_sum)) {
+    m->columns.begin = multiply_sparse(m, (vec *)(scratch + s->waiting_at), (Mask *)(scratch + s->masks_at));
+  }
+  if (m->columns.begin < m->columns.end) multiply(m);
+}
+
+// Expand a few panels at a time, while the tiles fetch the codes of the next.
+static void multiply_codes(const Gemm *s, const Product *whole, char *scratch) {
+  if (multiply_streaming(whole, &s->codes)) return;
+  float *panels = (float *)(scratch + s->panels_at);
+  for (i64 column = whole->columns.begin; column < whole->columns.end; column += s->expanded_columns) {
+    Product m = *whole;
+    m.columns = (Range){column, lesser(whole->columns.end, column + s->expanded_columns)};
+    expand_columns(&s->codes, whole->b, s->depth, m.columns, panels);
+    m.b = panels - column * s->depth, m.streams = false;
+    m.ahead = code_panel(whole->b, s->depth, m.columns.end, s->codes.format);
+    if (m.columns.end < whole->columns.end) m.next_rows = 0;
+    multiply_words(s, &m, scratch);
+  }
 }
 
 // Compute some rows and columns from `x`. `y` and `residual` are at the first of those rows.
@@ -28,6 +50,7 @@ static void gemm_block(const Gemm *s, const char *x, const word *weights, const 
                        Range columns, char *y, const float *residual, char *scratch) {
   Product m = {.b = weights, .epilogue = epilogue, .y_stride = s->y_stride, .residual_stride = s->y_stride,
                .depth = s->depth, .block_depth = s->block_depth, .vectors = s->vectors, .arithmetic = s->arithmetic,
+               .streams = s->streams,
                .is_large = s->depth >= SHALLOWEST_PREFETCHING && s->rows * (s->depth + s->columns) > CACHED_FLOATS};
   const bool is_contiguous = s->arithmetic == FLOATS && !s->gathers && s->x_stride == s->depth;
   for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
@@ -38,8 +61,8 @@ static void gemm_block(const Gemm *s, const char *x, const word *weights, const 
     find_rows(s, x, (Range){row, row + m.rows}, scratch, &m);
     m.columns = columns;
     m.next_rows = is_contiguous ? lesser(s->block_rows, rows.end - row - m.rows) : 0;
-    if (s->weight_sum && isfinite(*s->weight_sum)) m.columns.begin = multiply_sparse(&m, scratch + s->sparse_offset);
-    if (m.columns.begin < m.columns.end) multiply(&m);
+    if (s->codes.format) multiply_codes(s, &m, scratch);
+    else multiply_words(s, &m, scratch);
   }
 }
 

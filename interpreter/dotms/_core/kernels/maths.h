@@ -43,6 +43,12 @@ INLINE vec exponential(vec x) {
 
 // 2^f is (even + odd) / (even - odd) by Pade, within 1e-8, and shares the division that is due anyway.
 // Here and in GELU, a ratio beats one long polynomial: the processor can overlap only so many waiting operations.
+// For x <= 0. Near zero the subtraction would leave no digits, so there it is a series.
+INLINE vec exp_minus_one(vec x) {
+  const vec series = x + x * x * (1 / 2.0f + x * (1 / 6.0f + x * (1 / 24.0f + x * (1 / 120.0f + x * (1 / 720.0f)))));
+  return blend(x > -0.25f, series, exp_nonpositive(x) - 1);
+}
+
 INLINE vec sigmoid(vec x) {
   x = minimum(splat(127 / LOG2_E), maximum(splat(-127 / LOG2_E), x));
   const vec rounded = ROUNDER - x * LOG2_E, f = (ROUNDER - rounded) - x * LOG2_E, square = f * f;

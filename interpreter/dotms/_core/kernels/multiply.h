@@ -13,6 +13,8 @@ typedef struct {
   Range columns;
   i64 next_rows;  // How many follow these in A, and are the next to meet the same columns.
   bool is_large;  // Whether to prefetch them and the output.
+  bool streams;
+  const char *ahead;  // What to prefetch, if not the next panel of `b`.
   enum Arithmetic arithmetic;
 } Product;
 
@@ -24,6 +26,14 @@ static const Epilogue NO_EPILOGUE = {.low = -INFINITY, .high = INFINITY};
 // Panels are `vectors` wide, except that the last has only as many vectors as its columns need.
 INLINE i64 packed_size(i64 depth, i64 columns) { return depth * round_up(columns, LANES); }
 
+// For `finish_ragged`, on float sums that no tile made.
+INLINE Panel float_ending(const Product *m, i64 column, i64 columns) {
+  const Epilogue *e = m->epilogue;
+  return (Panel){.y = m->y + 4 * column, .y_stride = m->y_stride, .columns = columns, .low = e->low, .high = e->high,
+                 .bias = e->bias ? e->bias + column : NULL, .residual = m->residual ? m->residual + column : NULL,
+                 .residual_stride = m->residual_stride};
+}
+
 // One slice of the depth. Until the last, partial sums wait in `y`.
 INLINE void multiply_slice(const Product *m, Range slice) {
   const bool is_first = slice.begin == 0, is_last = slice.end == m->depth, is_int8 = m->arithmetic != FLOATS;
@@ -33,7 +43,7 @@ INLINE void multiply_slice(const Product *m, Range slice) {
   const int tiles = tiling.taller + tiling.others;
   Panel p = {.a = m->a + slice.begin, .a_stride = m->a_stride, .y_stride = m->y_stride,
              .residual_stride = is_first ? m->residual_stride : m->y_stride, .depth = slice.end - slice.begin,
-             .zero_point = e->zero_point, .low = e->low, .high = e->high,
+             .zero_point = e->zero_point, .low = e->low, .high = e->high, .streams = m->streams,
              .ahead_step = divide_up(8 * width, tiles)};
   Forerunner next_a;
   if (m->is_large) {
@@ -49,6 +59,7 @@ INLINE void multiply_slice(const Product *m, Range slice) {
     const bool starts_over = column + width >= m->columns.end && (!is_last || m->next_rows);
     p.ahead = (const char *)(starts_over ? m->b + m->columns.begin * m->depth + (is_last ? 0 : slice.end * width)
                                          : p.b + vectors * LANES * m->depth);
+    if (m->ahead) p.ahead = m->ahead;
     p.y = m->y + column * (is_int8 ? 1 : 4);
     p.bias = e->bias ? e->bias + column : NULL;
     p.scales = e->scales ? e->scales + column : NULL;

@@ -102,10 +102,8 @@ INLINE void sparse_panels(const Product *shared, i64 column, const Mask *masks, 
   }
 }
 
-// Returns the first column that is left for the dense tiles. Scratch holds the waiting sums, then the masks.
-OUT_OF_LINE i64 multiply_sparse(const Product *m, char *scratch) {
-  vec *waiting = (vec *)scratch;
-  Mask *masks = (Mask *)(waiting + divide_up(m->rows, SPARSE_ROWS) * SPARSE_SUMS);
+// Returns the first column that is left for the dense tiles.
+OUT_OF_LINE i64 multiply_sparse(const Product *m, vec *waiting, Mask *masks) {
   i64 column = m->columns.begin, left = (m->columns.end - column) / SPARSE_WIDTH;
   // One row waits for memory, which serves whole panels faster than scattered lines.
   if (!left || m->rows == 1 || !find_zeros(m, masks)) return column;

@@ -5,10 +5,12 @@
 #include "epilogue.h"
 
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
+#define STREAM_AHEAD 4096  // Bytes. Weights that are read once come faster from memory if asked for this early.
 #define MOST_ROWS 8  // More would run out of general registers.
 #define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
 
 // Some rows of A times one panel of B. Pointers are already at the panel's first column.
+// Integer sums with no `scales` are stored as they are, in dense rows of whole vectors.
 typedef struct {
   const word *a, *b, *bias;
   const float *residual, *scales;
@@ -17,8 +19,13 @@ typedef struct {
   float zero_point, low, high;
   const char *ahead;  // The next panel, whose halves are fetched a little at a time while this one is in use.
   i64 ahead_step;     // Bytes for every four steps of depth.
+  bool streams;       // Whether a tile of few rows finds its weights in memory rather than in cache.
   Forerunner *next_a;  // The next block of rows; null if the tensors are in cache.
 } Panel;
+
+INLINE void stream(const void *p, int bytes) {
+  UNROLLED for (int i = 0; i < bytes; i += 64) __builtin_prefetch((const char *)p + STREAM_AHEAD + i);
+}
 
 // One word of A times one row of the panel. A tile's only row may take its weights straight from memory.
 INLINE void multiply_add(vec *sums, const word *a, const vec *b, int rows, int vectors, enum Arithmetic arithmetic) {
@@ -88,16 +95,21 @@ INLINE void finish_whole(const Panel *p, vec *sums, i64 row, int rows, int vecto
 
 // A small tile has too few sums to hide the latency of a multiply-add, so it works on several parts of the depth.
 // Narrow vectors need as many streams of weights to keep memory busy; with the widest, one stream is faster.
-INLINE i64 accumulate_parts(vec *sums, const word *const *a, const word *b, i64 depth, int rows, int vectors) {
+INLINE i64 accumulate_parts(vec *sums, const word *const *a, const word *b, i64 depth, int rows, int vectors,
+                            bool streams, enum Arithmetic arithmetic) {
   const int size = rows * vectors, parts = 4 * size <= ACCUMULATORS ? 4 : 2;
   const i64 length = depth / parts;
   UNROLLED for (int i = size; i < parts * size; i++) sums[i] = (vec){0};
   for (i64 k = 0; k < length; k++) {
     UNROLLED for (int part = 0; part < parts; part++) {
-      accumulate(sums + part * size, a, b, LANES == 16 ? k * parts + part : k + part * length, rows, vectors, FLOATS);
+      const i64 step = LANES == 16 ? k * parts + part : k + part * length;
+      if (streams) stream(b + step * vectors * LANES, vectors * sizeof(vec));
+      accumulate(sums + part * size, a, b, step, rows, vectors, arithmetic);
     }
   }
-  UNROLLED for (int i = size; i < parts * size; i++) sums[i % size] += sums[i];
+  UNROLLED for (int i = size; i < parts * size; i++) {
+    sums[i % size] = arithmetic == FLOATS ? sums[i % size] + sums[i] : (vec)((uvec)sums[i % size] + (uvec)sums[i]);
+  }
   return parts * length;
 }
 
@@ -125,8 +137,10 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
     }
     if (arithmetic == FLOATS && p->next_a) prefetch_for(p, row, rows, width);
     i64 k = 0;
-    if (arithmetic == FLOATS && size <= 4) {
-      k = accumulate_parts(sums, a, b, depth, rows, vectors);
+    if (size <= 4 && p->streams) {
+      k = accumulate_parts(sums, a, b, depth, rows, vectors, true, arithmetic);
+    } else if (size <= 4 && arithmetic == FLOATS) {
+      k = accumulate_parts(sums, a, b, depth, rows, vectors, false, arithmetic);
     } else {
       for (const i64 end = depth & ~3; k < end; k += 4, ahead += ahead_step) {
         i64 at = 0;
@@ -136,7 +150,9 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
       }
     }
     for (; k < depth; k++) accumulate(sums, a, b, k, rows, vectors, arithmetic);
-    if (is_whole) {
+    if (arithmetic != FLOATS && !p->scales) {
+      UNROLLED for (int i = 0; i < size; i++) store(p->y + (row * vectors + i) * sizeof(vec), sums[i]);
+    } else if (is_whole) {
       finish_whole(p, sums, row, rows, vectors, arithmetic != FLOATS);
     } else {
       vec spilled[ACCUMULATORS];  // A copy, so that `sums` never needs an address.

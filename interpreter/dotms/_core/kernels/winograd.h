@@ -185,7 +185,6 @@ INLINE Forerunner share_of(const float *tensor, i64 size, i64 first, i64 count, 
 }
 
 // Scratch holds a plane of transformed inputs per point, then a plane of products per point.
-// Planes are one cache line longer than they need be, so that they do not all fall into the same cache sets.
 INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const Winograd copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
   const Axis *v = &s->vertical, *h = &s->horizontal;
@@ -194,8 +193,8 @@ INLINE void winograd_task(const Winograd *shared, Task task, int unit) {
   const Range tiles = piece(task.index / column_pieces, s->task_tiles, all_tiles);
   const Range columns = piece(task.index % column_pieces, s->task_columns, s->columns);
   const i64 count = tiles.end - tiles.begin, in_pitch = round_up(s->channels, LANES), out_pitch = s->task_columns;
-  const i64 in_plane = count * in_pitch + 16, out_plane = count * out_pitch + 16;
-  float *inputs = (float *)task.scratch, *products = inputs + points * in_plane;
+  const i64 in_plane = s->in_plane, out_plane = s->out_plane;
+  float *inputs = (float *)task.scratch, *products = (float *)(task.scratch + s->products_at);
   for (i64 i = 0, channel = 0; i < s->part_count; channel += shared->parts[i++].channels) {
     input_tiles(s, shared->parts[i], tiles, inputs + channel, in_plane, unit);
   }

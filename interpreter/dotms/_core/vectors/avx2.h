@@ -15,6 +15,8 @@ INLINE ivec nearest(vec x) { return (ivec)_mm256_cvtps_epi32(x); }
 INLINE vec permute(vec x, ivec from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
 INLINE unsigned lane_bits(ivec mask) { return _mm256_movemask_ps((__m256)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)p)); }
+INLINE ivec widen_int16(const char *p) { return (ivec)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i_u *)p)); }
+INLINE vec widen_float16(const char *p) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)p)); }
 
 INLINE void narrow(char *p, ivec v) {
   __m128i halves = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));

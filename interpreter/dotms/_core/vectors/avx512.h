@@ -13,6 +13,8 @@ INLINE ivec nearest(vec x) { return (ivec)_mm512_cvtps_epi32(x); }
 INLINE vec permute(vec x, ivec from) { return _mm512_permutexvar_ps((__m512i)from, x); }
 INLINE unsigned lane_bits(ivec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i_u *)p)); }
+INLINE ivec widen_int16(const char *p) { return (ivec)_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i_u *)p)); }
+INLINE vec widen_float16(const char *p) { return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)p)); }
 INLINE void narrow(char *p, ivec v) { _mm_storeu_si128((__m128i_u *)p, _mm512_cvtsepi32_epi8((__m512i)v)); }
 
 INLINE __mmask16 mask_for(i64 n) { return (1u << n) - 1; }

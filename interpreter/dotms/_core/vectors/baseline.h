@@ -53,6 +53,20 @@ INLINE ivec widen(const char *p) {
   return (ivec)(uvec){bytes << 24, bytes << 16, bytes << 8, bytes} >> 24;
 }
 
+INLINE ivec widen_int16(const char *p) {
+  int16_t __attribute__((vector_size(2 * LANES))) values;
+  memcpy(&values, p, sizeof values);
+  return __builtin_convertvector(values, ivec);
+}
+
+// It makes no subnormal float on the way, since kernels take those for zero.
+INLINE vec widen_float16(const char *p) {
+  const ivec bits = widen_int16(p), size = bits & 0x7fff, is_subnormal = size < 0x400;
+  const ivec normal = ((size << 13) + ((127 - 15) << 23)) | ((size >= 0x7c00) & 0x7f800000);
+  const ivec subnormal = (ivec)(__builtin_convertvector(size, vec) * 0x1p-24f);
+  return (vec)((is_subnormal & subnormal) | (~is_subnormal & normal) | (bits & INT32_MIN));
+}
+
 INLINE vec load_part(const float *p, i64 n) { return (vec){p[0], n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, 0}; }
 
 INLINE void store_part(float *p, vec v, i64 n) {

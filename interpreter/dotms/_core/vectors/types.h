@@ -3,6 +3,7 @@
 //   add_product             sum + a * b, in the register of `sum`
 //   load_part, store_part   touch only the first n lanes
 //   widen, narrow           between LANES int8 in memory and int32 lanes; narrowing saturates
+//   widen_int16, widen_float16   from LANES of those in memory
 //   permute                 lane i of the result is lane from[i] of x
 //   lane_bits               one bit for each lane of a comparison
 //   widen_halves            2 * LANES int8 to int16, in memory

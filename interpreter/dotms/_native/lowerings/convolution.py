@@ -45,7 +45,7 @@ def emit_convolution(
     """One GEMM per group. `x` and `y` are dense images."""
     groups, channels = weights.matrices, x.shape[3] // weights.matrices
     is_pointwise = all((a.kernel, a.before, a.output) == (1, 0, a.size) and 1 in (a.stride, a.size) for a in axes)
-    per_word = {"FLOATS": 1, "PAIRS": 2, "QUADS": 4}[weights.arithmetic]
+    per_word = weights.kernel.per_word
     is_direct = is_pointwise and (per_word == 1 or x.shape[3] == weights.depth * per_word == channels)
     x, y = (asm.reshape(v, v.size // v.shape[3], groups, v.shape[3] // groups).transposed(1, 0, 2) for v in (x, y))
     patches = None if is_direct else Patches(channels, *axes, padding)

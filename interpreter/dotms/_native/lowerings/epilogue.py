@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from dotms._ir.dtypes import FLOAT32
+from dotms._ir.operator import Operator
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.registry import lower, lowers
 from dotms._native.views import View
@@ -61,6 +62,14 @@ def all_floats(*views: View | None) -> bool:
 @lowers(Fused, dtypes=[FLOAT32])
 def _fused(asm: Assembler, op: Fused, *inputs: View) -> View | Sequence[View] | None:
     """The inner operator's lowering checks that the residual has the shape of its own result."""
+    parts = unfused(asm, op, inputs)
+    return parts and lower(asm, parts[0], parts[1], epilogue=parts[2])
+
+
+def unfused(asm: Assembler, op: Operator, inputs: Sequence[View]) -> tuple[Operator, Sequence[View], Epilogue] | None:
+    """The product itself, its own inputs and its epilogue."""
+    if not isinstance(op, Fused):
+        return op, inputs, PLAIN
     count = op.own_input_count(len(inputs))
     if (epilogue := epilogue_of(op.activation) if op.activation else PLAIN) is None:
         return None
@@ -68,7 +77,7 @@ def _fused(asm: Assembler, op: Fused, *inputs: View) -> View | Sequence[View] | 
         epilogue = epilogue._replace(residual=asm.dense(inputs[count]))
     if op.has_slopes:
         epilogue = epilogue._replace(function="PRELU", slopes=asm.dense(inputs[-1]))
-    return lower(asm, op.op, inputs[:count], epilogue=epilogue)
+    return op.op, inputs[:count], epilogue
 
 
 def suits(epilogue: Epilogue, shape: tuple[int, ...]) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 from dotms._ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from dotms._ir.operator import Operator
 from dotms._native.assembler import Assembler
+from dotms._native.lowerings.codes import code_panels, has_terms_along, hold_codes
 from dotms._native.lowerings.registry import lower, lowers
 from dotms._native.lowerings.terms import LANE_TYPES, Term, evaluate
-from dotms._native.views import Sizes, View, dense_strides
+from dotms._native.views import Sizes, View, WeightBuffer, dense_strides
 from dotms._ops.array.gather import Gather, GatherD, GatherNd
 from dotms._ops.array.masking import NonZero
 from dotms._ops.array.one_hot import OneHot
@@ -84,7 +85,27 @@ def _gather(asm: Assembler, op: Operator, x: View, indices: View, axis: View) ->
         index, limit = int(asm.value_of(indices).item()), x.shape[along]
         if -limit <= index < limit:
             return asm.reshape(x.sliced(along, index + limit * (index < 0), 1), *asm.output_shapes[0])
-    return gather(asm, x, evaluate(asm, Term.of(indices).cast(INT32)), along, checks=False, wraps=True)
+    indices = evaluate(asm, Term.of(indices).cast(INT32))
+    return (_gather_codes(asm, x, indices) if along == 0 else None) or gather(
+        asm, x, indices, along, checks=False, wraps=True
+    )
+
+
+def _gather_codes(asm: Assembler, table: View, indices: View) -> View | None:
+    """Decodes only the rows that it reads. Plain floats are read where they lie."""
+    if not isinstance(table.buffer, WeightBuffer) or table.buffer.traits.is_stored or not table.is_whole:
+        return None
+    matrix = asm.reshape(table, 1, table.shape[0], table.size // table.shape[0])
+    axis = next((axis for axis in (2, 1) if has_terms_along(matrix, axis)), None)
+    if axis is None or (panels := code_panels(asm, matrix)) is None:
+        return None
+    codes, y = hold_codes(asm, matrix, panels, axis), asm.new(FLOAT32, (*indices.shape, *table.shape[1:]))
+    tasks, task_items = asm.machine.split(indices.size, 8 + panels.columns)
+    asm.emit(
+        "GatherCodes", tasks, weights=codes.view, codes=codes.fields(), indices=asm.dense(indices), y=y,
+        depth=panels.depth, columns=panels.columns, is_by_row=axis == 1, count=indices.size, task_items=task_items,
+    )  # fmt: skip
+    return y
 
 
 @lowers(GatherNd)

@@ -11,7 +11,7 @@ from dotms._ir.quantization import Encoding
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.convolution import emit_convolution, emit_depthwise
 from dotms._native.lowerings.epilogue import Epilogue
-from dotms._native.lowerings.gemm import Packed, pack
+from dotms._native.lowerings.gemm import PAIRS, QUADS, Packed, pack
 from dotms._native.machine import round_up
 from dotms._native.views import View
 from dotms._ops.math.activation_type import ActivationType, fused_bounds
@@ -91,8 +91,9 @@ def _prepare(
     if largest >= 2**31:
         return None
     uses_quads = asm.machine.has_quads and not is_depthwise and rows.min() >= -128 and rows.max() <= 127
-    # The kernels multiply raw inputs (plus 128, for quads), so the bias takes the zero point out.
-    bias = bias - (source.zero_point + 128 * uses_quads) * rows.sum(1)
+    kernel = QUADS if uses_quads else PAIRS
+    # The kernels multiply raw inputs, so the bias takes the zero point out.
+    bias = bias - (source.zero_point + kernel.input_offset) * rows.sum(1)
     low, high = limits(activation, target)
     # Narrowing saturates, so a clamp at the end of the range is only needed where a result might not fit int32.
     needs_top = high < 127 or largest * scales.max() > 2**30
@@ -103,10 +104,10 @@ def _prepare(
     )  # fmt: skip
     if is_depthwise:
         return _Layer(asm.lasting(rows.astype(FLOAT32)), epilogue)
-    items = np.zeros((columns, round_up(rows.shape[1], 4 if uses_quads else 2)), INT8 if uses_quads else np.int16)
+    items = np.zeros((columns, round_up(rows.shape[1], kernel.per_word)), kernel.item)
     items[:, : rows.shape[1]] = rows
     words = View.of(items.view(INT32).reshape(groups, columns // groups, -1), key=object())
-    return _Layer(pack(asm, words.swapped(), arithmetic="QUADS" if uses_quads else "PAIRS"), epilogue)
+    return _Layer(pack(asm, words.swapped(), kernel=kernel), epilogue)
 
 
 def _bias_in_steps(

@@ -56,9 +56,12 @@ def emit_winograd(
     column_pieces = lesser(panels, divide_up(machine.threads, blocks))
     blocks = select(at_least(blocks, machine.threads), round_up(blocks, machine.threads), blocks)
     task_tiles, task_columns = divide_up(tiles, blocks), divide_up(panels, column_pieces) * width
+    # Planes are one cache line longer than they need be, so that they do not all fall into the same cache sets.
+    in_plane, out_plane = (task_tiles * pitch + 16 for pitch in (round_up(channels, machine.lanes), task_columns))
     asm.emit(
         "Winograd", divide_up(tiles, task_tiles) * divide_up(columns, task_columns),
-        scratch=4 * points * (task_tiles * (round_up(channels, machine.lanes) + task_columns) + 32),
+        scratch=4 * points * (in_plane + out_plane), products_at=4 * points * in_plane,
+        in_plane=in_plane, out_plane=out_plane,
         parts=[{"data": x, "channels": channels, "pixel_stride": channels}], part_count=1,
         weights=weights, y=y, epilogue=epilogue.fields(), images=images, vertical=axes[0], horizontal=axes[1],
         padding=asm.filled(x.dtype, 0, channels),

@@ -54,7 +54,8 @@ def _is_worthwhile(depthwise: dict[str, Any]) -> bool:
 
 
 def _is_one_gemm(instruction: Instruction) -> bool:
-    return instruction.kernel == "Gemm" and instruction.fields["y"].shape[0] == 1
+    """Narrow weights would be expanded again for every band."""
+    return instruction.kernel == "Gemm" and instruction.fields["y"].shape[0] == 1 and "codes" not in instruction.fields
 
 
 def _can_expand(gemm: Instruction, channels: int) -> bool:

@@ -117,7 +117,7 @@ def _captures(graph: Graph) -> list[list[Tensor]]:
     for index, subgraph in enumerate(graph.subgraphs):
         available.append({*subgraph.inputs, *(tensor for node in subgraph.nodes for tensor in node.outputs)})
         reads = (*(tensor for node in subgraph.nodes for tensor in node.inputs), *subgraph.outputs)
-        needs += [(index, tensor) for tensor in reads if tensor.value is None]
+        needs += [(index, tensor) for tensor in reads if not tensor.is_constant]
         for node in subgraph.nodes:
             if isinstance(node.op, PartialFusion):
                 binders[node.op.sub_graph_index][index] = None

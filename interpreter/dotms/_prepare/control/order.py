@@ -46,16 +46,16 @@ def _writers(subgraph: Subgraph, nodes: list[Node]) -> dict[Tensor, int]:
     if len(parameters) < len(subgraph.inputs):
         raise InvalidModelError(f"subgraph {subgraph.name!r} lists one tensor as two of its inputs")
     for tensor in subgraph.inputs:
-        if tensor.value is not None:
+        if tensor.is_constant:
             raise InvalidModelError(f"tensor {tensor.name!r} is both an input and a constant")
     writers: dict[Tensor, int] = {}
     for position, node in enumerate(nodes):
         for tensor in node.outputs:
-            if tensor in writers or tensor in parameters or tensor.value is not None:
+            if tensor in writers or tensor in parameters or tensor.is_constant:
                 raise node.blame(InvalidModelError(f"it writes tensor {tensor.name!r}, which already has a value"))
             writers[tensor] = position
     for tensor in (*(tensor for node in nodes for tensor in node.inputs), *subgraph.outputs):
-        if tensor.value is None and tensor not in writers and tensor not in parameters:
+        if not tensor.is_constant and tensor not in writers and tensor not in parameters:
             raise InvalidModelError(f"tensor {tensor.name!r} is read, but has no data and no node computes it")
     return writers
 

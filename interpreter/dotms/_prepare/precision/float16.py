@@ -7,6 +7,7 @@ import numpy as np
 from dotms._ir.dtypes import FLOAT16, FLOAT32, code_of
 from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor
+from dotms._ir.weights import Scaled, Stored
 from dotms._ops.math.cast import Cast
 from dotms._ops.quantized import QuantDTypeCast
 from dotms._prepare.precision.weights import with_value
@@ -17,9 +18,9 @@ def widen_halves(graph: Graph) -> Graph:
     widened: dict[Tensor, Tensor] = {}
 
     def widen(tensor: Tensor) -> Tensor:
-        if tensor.dtype == FLOAT16 and tensor not in widened and isinstance(tensor.value, np.ndarray):
+        if tensor.dtype == FLOAT16 and tensor not in widened and isinstance(data := tensor.data, np.ndarray | Stored):
             with np.errstate(invalid="ignore"):  # A signalling NaN.
-                widened[tensor] = with_value(tensor, tensor.value.astype(FLOAT32))
+                widened[tensor] = with_value(tensor, Scaled(data) if isinstance(data, Stored) else data.astype(FLOAT32))
         return widened.get(tensor, tensor)
 
     subgraphs = []
@@ -40,7 +41,7 @@ def _computes_in_float16(node: Node, halves: set[Tensor]) -> bool:
     """The computed inputs decide. If none is a float, as for OneHot, the declared output does."""
     if not halves.isdisjoint(node.inputs):
         return True
-    if any(tensor.value is None and _is_float(tensor) for tensor in node.inputs):
+    if any(not tensor.is_constant and _is_float(tensor) for tensor in node.inputs):
         return False
     return any(tensor.dtype == FLOAT16 for tensor in node.outputs)
 

@@ -106,7 +106,7 @@ class _Resolver:
         if isinstance(node.op, QuantDTypeCast):
             return [self._resolve_cast(node, node.op)]
         quantized = {i: self._content(node.inputs[i]) for i in _data_positions(node) if self._is_quantized(node, i)}
-        only_constants = all(node.inputs[position].value is not None for position in quantized)
+        only_constants = all(node.inputs[position].is_constant for position in quantized)
         if quantized and only_constants and self._is_weight_only(node):
             inputs = (self._as_float(node, i) if i in quantized else tensor for i, tensor in enumerate(node.inputs))
             node = replace(node, inputs=tuple(inputs))
@@ -122,7 +122,7 @@ class _Resolver:
         content = self._content(tensor)
         if content.dtype is None or not content.is_quantized:
             return False
-        is_weight = content.dtype == INT32 and tensor.value is not None and position not in node.op.value_inputs
+        is_weight = content.dtype == INT32 and tensor.is_constant and position not in node.op.value_inputs
         return is_weight or content.dtype.itemsize <= 2
 
     def _is_weight_only(self, node: Node) -> bool:
@@ -131,7 +131,7 @@ class _Resolver:
             return True
         if _passes_integers_on(node):
             return False
-        activations = [node.inputs[i] for i in _data_positions(node) if node.inputs[i].value is None]
+        activations = [node.inputs[i] for i in _data_positions(node) if not node.inputs[i].is_constant]
         reads_floats = any(map(_is_declared_float, activations))
         return reads_floats or not any(tensor.dtype in _BYTES for tensor in node.outputs)
 

@@ -1,4 +1,4 @@
-"""Turn quantized constants into float32 ones."""
+"""Turn quantized constants into float32 ones. Large ones keep their codes, and get only the terms that decode them."""
 
 from dataclasses import replace
 
@@ -8,24 +8,29 @@ from dotms._errors import InvalidModelError
 from dotms._ir.dtypes import INT8, Array
 from dotms._ir.quantization import Encoding
 from dotms._ir.tensor import Tensor, constant
+from dotms._ir.weights import Scaled, Stored, Terms, Weight
 
 _LARGEST_GAIN = 10
 
 
-def with_value(tensor: Tensor, real: Array) -> Tensor:
+def with_value(tensor: Tensor, real: Array | Weight) -> Tensor:
     return replace(constant(tensor.name, real), layout=tensor.layout)
 
 
 def dequantize(tensor: Tensor, encoding: Encoding, *, is_corrected: bool) -> Tensor:
     """The corrections apply only where there are several records."""
     assert tensor.quantization is not None
-    assert isinstance(tensor.value, np.ndarray)
-    if not (is_corrected and encoding.is_per_channel):
-        return with_value(tensor, encoding.dequantize(tensor.value))
-    with np.errstate(invalid="ignore"):
-        gain, offset = (tensor.quantization.records[field].astype(np.float64) for field in ("var_corr", "mean_corr"))
-    gain[(gain < 0) | (gain > _LARGEST_GAIN)] = 1
-    return with_value(tensor, encoding.dequantize(tensor.value, gain, offset))
+    codes = tensor.data
+    assert isinstance(codes, np.ndarray | Stored)
+    axis = encoding.axis % len(codes.shape) if encoding.is_per_channel else 0
+    records = tensor.quantization.records
+    terms = Terms(records["zero_point"], records["scale"], np.zeros(1), axis)
+    if is_corrected and encoding.is_per_channel:
+        with np.errstate(all="ignore"):
+            gain = records["var_corr"].astype(np.float64)
+            gain[(gain < 0) | (gain > _LARGEST_GAIN)] = 1
+            terms = terms._replace(scale=terms.scale * gain, offset=records["mean_corr"])
+    return with_value(tensor, Scaled(codes, terms) if isinstance(codes, Stored) else terms.apply(codes))
 
 
 def look_up_clusters(tensor: Tensor, clusters: Array) -> Tensor:

@@ -1,5 +1,6 @@
 """Undo the compression of a constant."""
 
+import math
 from enum import IntEnum
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dotms._errors import InvalidModelError, UnsupportedError
 from dotms._ir.dtypes import FLOAT32, INT8, INT32, Array, DType
 from dotms._ir.record import Record
+from dotms._ir.weights import Stored
 from dotms._read.budget import Budget
 from dotms._read.compression.bits import WIDEST_FIELD, BitStream
 from dotms._read.compression.fse import decode_fse
@@ -58,6 +60,17 @@ def unpack(scheme: Scheme, tensor: Record, data: Array, dtype: DType, count: int
     if scheme is Scheme.INDEXING:
         return _through_table(stream, count, width)
     return _sparse(stream, count, width, tensor.quant_params["zero_point"], budget)
+
+
+def bit_packed(tensor: Record, data: Array, dims: tuple[int, ...]) -> Stored:
+    """Left as it is, since any part can be unpacked on its own."""
+    width = _width(tensor)
+    BitStream(data, "little").require(math.prod(dims) * width)
+
+    def read(start: int, stop: int) -> Array:
+        return _signed(BitStream(data, "little", start * width), stop - start, width)
+
+    return Stored(INT8 if width <= 8 else _INT16, dims, read, format="int4" if width <= 4 else None)
 
 
 def _width(tensor: Record) -> int:

@@ -78,7 +78,7 @@ class Comparison:
     def _compare_node(self, node: Node) -> None:
         history = _History(self._trace.nodes[node].rounding)
         for tensor in node.inputs:
-            if tensor.value is None:
+            if not tensor.is_constant:
                 history |= self._histories.get(tensor) or self._first_history(tensor)
         mended = self._trace.run_alone(node, self._mended)
         kept = self._trace.run_alone(node, self._kept) if history.suspects else mended

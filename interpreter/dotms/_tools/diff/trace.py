@@ -46,7 +46,7 @@ class Trace:
 
     def run_alone(self, node: Node, values: Mapping[Tensor, Array]) -> Sequence[Array] | None:
         """Its outputs for these inputs. None if it cannot run by itself, or not to the shapes of the whole run."""
-        fed = tuple(dict.fromkeys(tensor for tensor in node.inputs if tensor.value is None))
+        fed = tuple(dict.fromkeys(tensor for tensor in node.inputs if not tensor.is_constant))
         if not (all(t in values for t in fed) and all(t in self.samples for t in node.outputs) and node.op.is_pure):
             return None
         arrays = [values[tensor] for tensor in fed]
@@ -91,7 +91,7 @@ class Trace:
         inputs = tuple(filter(None, map(self.samples.get, node.inputs)))
         outputs = tuple(map(self.samples.get, node.outputs))
         samples = [*inputs, *filter(None, outputs)]
-        weights = [tensor for tensor in stored.get(node.outputs[0], node).inputs if tensor.value is not None]
+        weights = [tensor for tensor in stored.get(node.outputs[0], node).inputs if tensor.is_constant]
         dtypes = [*(sample.array.dtype for sample in samples), *(weight.dtype for weight in weights)]
         scales = [sample.step for sample in samples if sample.quantization]
         for weight in weights:

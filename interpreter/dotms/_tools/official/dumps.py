@@ -78,7 +78,7 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
         folder.mkdir(parents=True, exist_ok=True)
     for tensor in stems:
         write(tensor, tensor.value)
-    runner_of(interpreter).observe(arrays, [tensor for tensor in stems if tensor.value is None], write)
+    runner_of(interpreter).observe(arrays, [tensor for tensor in stems if not tensor.is_constant], write)
 
 
 def _dump_name(stem: str, value: Array, layout: int) -> str:
