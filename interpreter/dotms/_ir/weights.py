@@ -136,7 +136,8 @@ class Terms(NamedTuple):
     def apply(self, codes: Array) -> Array:
         """In float64, rounded once to float32."""
         shape = (-1,) + (1,) * (codes.ndim - 1 - self.axis) if self.channels > 1 else ()
-        return affine(codes, *(term.reshape(shape) for term in (self.zero_point, self.scale, self.offset)))
+        with np.errstate(invalid="ignore"):  # A signalling NaN.
+            return affine(codes, *(term.reshape(shape) for term in (self.zero_point, self.scale, self.offset)))
 
 
 UNCHANGED = Terms(np.zeros(1), np.ones(1), np.zeros(1))

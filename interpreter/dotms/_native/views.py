@@ -69,7 +69,7 @@ class WeightBuffer(Buffer):
             with np.errstate(invalid="ignore"):
                 is_usual = (np.abs(scale) < _LARGEST_TERM) & ((np.abs(scale) > _SMALLEST_SCALE) | (scale == 0))
                 is_tame = is_usual.all() and max(map(_largest, (zero_point, offset))) < _LARGEST_TERM
-            is_symmetric = codes.dtype == INT8 and not (zero_point.any() or offset.any())
+                is_symmetric = codes.dtype == INT8 and not (zero_point.any() or offset.any())
             self._traits = Traits(codes.format, codes is self.weight, channels, bool(is_tame), is_symmetric)
         return self._traits
 

@@ -133,6 +133,7 @@ class _Decoder:
             vector = vector.copy()
             vector.flags.writeable = False
         else:
+            vector = np.frombuffer(vector.data, vector.dtype)  # So that every view of it has it as its base.
             self.views.append(vector)
         return vector
 

@@ -151,3 +151,15 @@ DETOURS = {
 def test_other_operators_go_through_floats(kernel):
     g = Trial()
     g.check(DETOURS[kernel](g, feed_int8(g, 1, 5, 4, 6)), ran=["Dequantize", kernel, "Quantize"], steps=1)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_few_rows_stream_large_weights(rows):
+    g = Trial(rows)
+    y = quantized(g, "FullConnection", feed_int8(g, rows, 2050), *int8_parameters(g, (150, 2050)))
+    g.check(y, only=["GemmInt8"], steps=1)
+
+
+def test_addition_broadcasts_without_floats():
+    g = Trial()
+    g.check(quantized(g, "SubFusion", feed_int8(g, 3, 1, 20), feed_int8(g, 7, 1)), ran=["AddInt8"], steps=1)

@@ -29,7 +29,7 @@ class Panels(NamedTuple):
     together: int = 1  # The steps of depth that lie next to each other in a column.
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def panel_count(self) -> int:
         return divide_up(self.columns, self.width)
 
     @property
@@ -38,12 +38,12 @@ class Panels(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return self.padded_depth * ((self.count - 1) * self.width + self.last_width) * _BITS[self.format] // 8
+        return self.padded_depth * ((self.panel_count - 1) * self.width + self.last_width) * _BITS[self.format] // 8
 
     def write(self, stored: Stored, memory: Array) -> None:
         """For panels of equal width."""
         step = 2 if self.format == "int4" else self.together  # Of depth, in one line of a panel.
-        panels = self._items(memory).reshape(self.count, -1, self.width, self.together)
+        panels = self._items(memory).reshape(self.panel_count, -1, self.width, self.together)
         if self.is_transposed:
             for first, block in stored.pieces(self.depth, self.width):
                 lines = self._lines(block.T, self.padded_depth, round_up(len(block), self.width))
@@ -51,7 +51,9 @@ class Panels(NamedTuple):
         else:
             for first, block in stored.pieces(self.columns, 2 * step):
                 depth = min(round_up(len(block), 2 * step), self.padded_depth - first)
-                panels[:, first // step : (first + depth) // step] = self._lines(block, depth, self.count * self.width)
+                panels[:, first // step : (first + depth) // step] = self._lines(
+                    block, depth, self.panel_count * self.width
+                )
 
     def _lines(self, block: Array, depth: int, columns: int) -> Array:
         """From part of the matrix, which is padded to this size."""
@@ -80,7 +82,7 @@ class Panels(NamedTuple):
         step, width = 2 if self.format == "int4" else self.together, self.width
         count = self.padded_depth // step
         items = self._items(memory)[index * count * width * self.together :]
-        width = self.last_width if index == self.count - 1 else width
+        width = self.last_width if index == self.panel_count - 1 else width
         lines = items[: count * width * self.together].reshape(count, width, self.together)
         lines = lines[steps.start // step : divide_up(steps.stop, step)].transpose(0, 2, 1)
         if self.format == "int4":
@@ -139,7 +141,7 @@ def hold_codes(
     asm: Assembler, matrix: View, panels: Panels, axis: int = 2, summary: Callable[[Stored, Panels], Any] | None = None
 ) -> Coded:
     """The terms run along `axis` of the matrix."""
-    length = panels.count * panels.width if axis == 2 else panels.depth
+    length = panels.panel_count * panels.width if axis == 2 else panels.depth
 
     def write_terms(asm: Assembler, source: View, result: View) -> None:
         codes, terms = parts_of(_weight_of(source))

@@ -89,10 +89,11 @@ def emit_depthwise(
     pieces = asm.machine.task_count(y.size * (taps + 4) / (2 * asm.machine.lanes))
     task_rows = divide_up(vertical.output, divide_up(pieces, images))
     strip_rows = _STRIP_ROWS if vertical.dilation == 1 and vertical.stride < vertical.kernel else 1
-    scratch = 8 * strip_rows * (vertical.kernel + taps * _TABLE_SPAN)
+    table_at = 8 * strip_rows * vertical.kernel  # After the addresses of the input rows.
+    scratch = table_at + 8 * strip_rows * taps * _TABLE_SPAN
     asm.emit(
         "Depthwise", images * divide_up(vertical.output, task_rows), scratch=scratch,
         x=x, weights=weights.view, y=y, epilogue=epilogue.fields(), is_int8=x.dtype != FLOAT32, channels=channels,
         padding=asm.filled(x.dtype, padding, channels),
-        vertical=vertical, horizontal=horizontal, task_rows=task_rows, strip_rows=strip_rows,
+        vertical=vertical, horizontal=horizontal, task_rows=task_rows, strip_rows=strip_rows, table_at=table_at,
     )  # fmt: skip

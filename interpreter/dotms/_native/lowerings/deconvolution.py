@@ -39,7 +39,7 @@ def _deconvolution(
         emit_gemm(asm, pixels, pack(asm, asm.reshape(weight, 1, depth, taps * channels)), x, PLAIN)
     tasks, task_pixels = asm.machine.split(y.size // channels, 20 + 4 * channels / asm.machine.lanes)
     asm.emit(
-        "OverlapAdd", tasks, scratch=16 * (vertical.kernel + horizontal.kernel),
+        "OverlapAdd", tasks, scratch=16 * (vertical.kernel + horizontal.kernel), columns_at=16 * vertical.kernel,
         x=x, weights=factors, y=y, epilogue=epilogue.fields(), channels=channels,
         pixels=y.size // channels, task_pixels=task_pixels, vertical=vertical, horizontal=horizontal,
     )  # fmt: skip

@@ -118,16 +118,17 @@ def _add(
     asm: Assembler, op: Quantized, inner: AddFusion | SubFusion, inputs: Sequence[View], target: Encoding
 ) -> View | None:
     (a, b), (first, second) = inputs, op.inputs
-    if not (first and second and _is_usual(second) and b.dtype == INT8 and a.shape == b.shape):
+    if not (first and second and _is_usual(second) and b.dtype == INT8):
         return None
     a_scale = first.scale[0] / target.scale[0]
     b_scale = second.scale[0] / target.scale[0] * (-1 if isinstance(inner, SubFusion) else 1)
     offset = target.zero_point[0] - first.zero_point[0] * a_scale - second.zero_point[0] * b_scale
     low, high = limits(inner.activation_type, target)
-    a, y = asm.dense(a), asm.new(INT8, a.shape)
+    y = asm.new(INT8, asm.output_shapes[0])
+    a, b = (asm.dense(view.broadcast(y.shape)) for view in inputs)
     tasks, task_size = asm.machine.split(y.size, 5 / asm.machine.lanes, 64)
     asm.emit(
-        "AddInt8", tasks, a=a, b=asm.dense(b), y=y, size=y.size, task_size=task_size,
+        "AddInt8", tasks, a=a, b=b, y=y, size=y.size, task_size=task_size,
         a_scale=a_scale, b_scale=b_scale, offset=offset, low=low, high=high,
     ).may_overwrite(a, y)  # fmt: skip
     return y

@@ -1,7 +1,7 @@
 // Attention, a block of queries at a time, so that the scores never leave the cache. Heads are read through strides.
 #pragma once
+#include "../rows.h"
 #include "pack.h"
-#include "rows.h"
 
 #define KEYS_AHEAD 16  // How early keys and values that are not packed are prefetched.
 #define VALUE_VECTORS 4  // At a time, where the values are not packed.

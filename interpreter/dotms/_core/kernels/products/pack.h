@@ -1,8 +1,8 @@
 // Lay a matrix out in the order in which the microkernel reads it.
 #pragma once
 
+#include "../transpose.h"
 #include "multiply.h"
-#include "transpose.h"
 
 // One panel, padded with zeros to whole vectors. One of the two strides is 1.
 static void pack_panel(const word *x, word *y, i64 depth, i64 columns, i64 depth_stride, i64 column_stride) {

@@ -16,7 +16,9 @@
     if (known == (format)) __VA_ARGS__;                                     \
   }
 
-INLINE int step_bytes(enum Format format) { return CODE_WIDTH * (format < INT8_CODES ? 4 : format < INT4_CODES ? 2 : 1) / 2; }
+INLINE int step_bytes(enum Format format) {
+  return CODE_WIDTH * (format == INT4_CODES ? 4 : format == INT8_CODES ? 8 : 16) / 8;
+}
 
 INLINE const char *code_panel(const word *weights, i64 depth, i64 column, enum Format format) {
   return (const char *)weights + column / CODE_WIDTH * round_up(depth, 2) * step_bytes(format);
@@ -37,7 +39,8 @@ INLINE void load_two(vec *two, const char *p, int v, vec zero_point, enum Format
   }
 }
 
-INLINE void expand_panel(const Codes *c, const char *p, i64 depth, i64 column, float *y, int vectors, enum Format format) {
+INLINE void expand_panel(const Codes *c, const char *p, i64 depth, i64 column, float *y, int vectors,
+                         enum Format format) {
   vec zero_points[USUAL_VECTORS], scales[USUAL_VECTORS], offsets[USUAL_VECTORS], two[2];
   UNROLLED for (int v = 0; v < USUAL_VECTORS; v++) {
     const i64 at = column + v * LANES;
@@ -126,6 +129,10 @@ OUT_OF_LINE bool multiply_streaming(const Product *m, const Codes *c) {
   return true;
 }
 
+INLINE vec terms_at(const GatherCodes *s, const float *terms, i64 row, i64 column) {
+  return s->is_by_row ? splat(terms[row]) : load(terms + column);
+}
+
 static void gather_codes(const GatherCodes *s, Task task) {
   const Codes *c = &s->codes;
   const Range items = piece(task.index, s->task_items, s->count);
@@ -138,11 +145,9 @@ static void gather_codes(const GatherCodes *s, Task task) {
     }
     EACH_VECTOR(i, n, s->columns, {
       const char *p = code_panel(s->weights, s->depth, i, c->format) + (k - k % 2) * step_bytes(c->format);
-      const i64 at = s->is_by_row ? k : i;
-      vec two[2] = {0};
-      load_two(two, p, i % CODE_WIDTH / LANES, s->is_by_row ? splat(c->zero_points[at]) : load(c->zero_points + at), c->format);
-      if (s->is_by_row) store_some(y + i, two[k % 2] * c->scales[at] + c->offsets[at], n);
-      else store_some(y + i, two[k % 2] * load(c->scales + at) + load(c->offsets + at), n);
+      vec two[2];
+      load_two(two, p, i % CODE_WIDTH / LANES, terms_at(s, c->zero_points, k, i), c->format);
+      store_some(y + i, two[k % 2] * terms_at(s, c->scales, k, i) + terms_at(s, c->offsets, k, i), n);
     });
   }
 }

@@ -3,7 +3,7 @@
 // int8 is multiplied in float lanes, which is faster, and exact while sums stay below 2^24.
 #pragma once
 
-#include "epilogue.h"
+#include "../epilogue.h"
 
 #define WIDEST_BLOCK 8
 #define TALLEST_STRIP 4
@@ -136,7 +136,7 @@ static void filter_rows(const Depthwise *s, const char *x, i64 ring_rows, Range 
   const i64 pitch = s->channels * (s->is_int8 ? 1 : 4);
   const Filter filter = choose_filter(s);
   Strip strip;
-  strip.inputs = (const char **)scratch, strip.table = strip.inputs + s->strip_rows * v->kernel;
+  strip.inputs = (const char **)scratch, strip.table = (const char **)(scratch + s->table_at);
   for (i64 oy = outputs.begin; oy < outputs.end; oy += strip.height, y += strip.height * h->output * pitch) {
     const i64 top = window_start(v, oy);
     strip.height = lesser(s->strip_rows, outputs.end - oy), strip.y = y;

@@ -1,7 +1,7 @@
 // Prepare rows of A in scratch: the patches of a convolution, and int8 in the form that the multiply-add takes.
 #pragma once
 
-#include "basics.h"
+#include "../basics.h"
 
 // Copy in whole vectors where the source allows. Scratch has slack, and later rows overwrite the excess.
 INLINE void copy_loosely(char *to, const char *from, i64 bytes, const char *source_end) {

@@ -1,4 +1,4 @@
-// Dynamic quantization: int8 activations whose scale comes from their own extremes, and their product with int8 weights.
+// Dynamic quantization: int8 activations scaled by their own extremes, and their product with int8 weights.
 #pragma once
 
 #include <float.h>
@@ -57,12 +57,13 @@ static void dynamic_gemm(const DynamicGemm *s, Task task) {
   const i64 column_pieces = divide_up(s->columns, s->task_columns), bytes = s->depth * (s->arithmetic == PAIRS ? 2 : 4);
   const Range rows = piece(task.index / column_pieces, s->task_rows, s->rows);
   const Range columns = piece(task.index % column_pieces, s->task_columns, s->columns);
+  const Epilogue *e = &s->epilogue;
   vec *sums = (vec *)(task.scratch + s->sums_at);
   for (i64 row = rows.begin; row < rows.end; row += s->block_rows) {
     const i64 count = lesser(s->block_rows, rows.end - row), offset = row * s->columns;
     const Tiling tiling = tiling_of(count, USUAL_VECTORS);
     const Product m = {.y = (char *)(s->y + offset), .y_stride = s->columns, .residual_stride = s->columns,
-                       .residual = s->epilogue.residual ? s->epilogue.residual + offset : NULL, .epilogue = &s->epilogue};
+                       .residual = e->residual ? e->residual + offset : NULL, .epilogue = e};
     prepare_integers(s->x + row * bytes, task.scratch, count * bytes, s->arithmetic);
     for (i64 column = columns.begin; column < columns.end; column += CODE_WIDTH) {
       const char *codes = s->weights + column * bytes;
@@ -73,14 +74,16 @@ static void dynamic_gemm(const DynamicGemm *s, Task task) {
                  .ahead_step = count > FEW_ROWS ? divide_up(8 * CODE_WIDTH, tiling.taller + tiling.others) : 0};
       if (s->arithmetic == PAIRS) {
         int16_t *pairs = (int16_t *)(task.scratch + s->panel_at);
-        for (i64 i = 0; i < CODE_WIDTH * bytes; i += 2 * LANES) stream(codes + i, 1), widen_halves(pairs + i, codes + i);
+        for (i64 i = 0; i < CODE_WIDTH * bytes; i += 2 * LANES) {
+          stream(codes + i, 1), widen_halves(pairs + i, codes + i);
+        }
         p.b = (const word *)pairs;
       }
       run_panel(&p, tiling, USUAL_VECTORS, s->arithmetic);
       scale_sums(s, sums, (Range){row, row + count}, column);
       const Panel ending = float_ending(&m, column, width);
       finish_ragged(&ending, sums, 0, count, USUAL_VECTORS, false);
-      activate(&s->epilogue, s->y + offset + column, count, s->columns, column, width);
+      activate(e, s->y + offset + column, count, s->columns, column, width);
     }
   }
 }

@@ -1,7 +1,7 @@
 // A convolution whose groups are narrower than a vector. Each input lane is filtered once for every output of its
 // group, as in a depthwise convolution, and only the finished sums change lanes.
 #pragma once
-#include "epilogue.h"
+#include "../epilogue.h"
 
 #define GROUPED_PARTS 4
 #define GROUPED_PIXELS (ACCUMULATORS / GROUPED_PARTS)

@@ -1,7 +1,7 @@
 // The second half of a transposed convolution: each output pixel collects the taps that land on it.
 #pragma once
 
-#include "epilogue.h"
+#include "../epilogue.h"
 
 #define ACTIVATED_PIXELS 64  // At a time, while they are still in cache.
 
@@ -55,7 +55,7 @@ static void overlap_add(const OverlapAdd *shared, Task task) {
   const OverlapAdd copy = *shared, *s = &copy;  // A local, which the stores cannot alias.
   const Axis *v = &s->vertical, *h = &s->horizontal;
   const Range pixels = piece(task.index, s->task_pixels, s->pixels);
-  Contribution *rows = (Contribution *)task.scratch, *columns = rows + v->kernel;
+  Contribution *rows = (Contribution *)task.scratch, *columns = (Contribution *)(task.scratch + s->columns_at);
   for (i64 first = pixels.begin, count; first < pixels.end; first += count) {
     const i64 row = first / h->output, ox = first % h->output, image = row / v->output;
     const i64 row_count = find_contributions(v, reach_of(v, row % v->output), rows);

@@ -2,7 +2,7 @@
 // Floats, int16 pairs and int8 quads all come as 32-bit words, so only the multiply-add and the ending differ.
 #pragma once
 
-#include "epilogue.h"
+#include "../epilogue.h"
 
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
 #define STREAM_AHEAD 4096  // Bytes. Weights that are read once come faster from memory if asked for this early.
