@@ -36,6 +36,7 @@ def test_every_kernel_is_reached(monkeypatch):
         quantized(g, "AddFusion", bytes_, bytes_),
         quantized(g, "MulFusion", bytes_, bytes_),
         quantized(g, "Sin", bytes_),
+        quantized(g, "MatMulFusion", feed_int8(g, 2, 5), feed_int8(g, 5, 3)),
         g.Gather(codes, g.feed([3]), 0),
         g.MatMulFusion(g.DynamicQuant(g.random(2, 256)), codes, quant_type=6),
     ]

@@ -45,7 +45,7 @@ class Traits(NamedTuple):
     is_stored: bool  # Whether its values are the stored elements themselves.
     channels: tuple[int, int] | None  # The size and stride of the axis along which its terms differ.
     is_tame: bool  # Whether its terms can be applied in float32, before a sum or after it.
-    is_symmetric_int8: bool
+    is_plain_int8: bool  # Whether it has int8 codes and no offsets.
 
 
 class WeightBuffer(Buffer):
@@ -69,8 +69,8 @@ class WeightBuffer(Buffer):
             with np.errstate(invalid="ignore"):
                 is_usual = (np.abs(scale) < _LARGEST_TERM) & ((np.abs(scale) > _SMALLEST_SCALE) | (scale == 0))
                 is_tame = is_usual.all() and max(map(_largest, (zero_point, offset))) < _LARGEST_TERM
-                is_symmetric = codes.dtype == INT8 and not (zero_point.any() or offset.any())
-            self._traits = Traits(codes.format, codes is self.weight, channels, bool(is_tame), is_symmetric)
+                is_plain_int8 = codes.dtype == INT8 and not offset.any()
+            self._traits = Traits(codes.format, codes is self.weight, channels, bool(is_tame), is_plain_int8)
         return self._traits
 
 

@@ -85,17 +85,19 @@ class Rounded(Operator):
 
 @parameters
 class OnRounded(Wrapper):
-    """A product whose first input is `Rounded` first, so that a kernel may multiply the integers."""
+    """A product whose first inputs are `Rounded` first, so that a kernel may multiply the integers."""
 
-    quant: DynamicQuant
+    quants: tuple[DynamicQuant, ...]
 
     keeps_samples_apart = False
 
-    def infer(self, x: Fact, *others: Fact) -> Any:
-        return self.op.infer(Rounded(self.quant).infer(x), *others)
+    def infer(self, *inputs: Fact) -> Any:
+        rounded = [Rounded(quant).infer(x) for quant, x in zip(self.quants, inputs, strict=False)]
+        return self.op.infer(*rounded, *inputs[len(rounded) :])
 
-    def run(self, x: Array, *others: Array) -> Any:
-        return self.op.run(Rounded(self.quant).run(x), *others)
+    def run(self, *inputs: Array) -> Any:
+        rounded = [Rounded(quant).run(x) for quant, x in zip(self.quants, inputs, strict=False)]
+        return self.op.run(*rounded, *inputs[len(rounded) :])
 
-    def scratch_bytes(self, x: Fact, *others: Fact) -> int:
-        return self.op.scratch_bytes(x, *others) + 4 * x.nbytes
+    def scratch_bytes(self, *inputs: Fact) -> int:
+        return self.op.scratch_bytes(*inputs) + 4 * sum(x.nbytes for x in inputs[: len(self.quants)])

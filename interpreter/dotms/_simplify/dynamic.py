@@ -17,6 +17,9 @@ def round_trip(g: Rewriter, node: Node) -> Tensor | None:
 def integer_product(g: Rewriter, node: Node) -> Tensor | None:
     if isinstance(node.op, OnRounded) or not isinstance(node.op.inner, MatMulFusion | FullConnection):
         return None
-    if not isinstance(node.inputs[1].data, Scaled) or not (found := g.made_by(node.inputs[0], Rounded, uses=None)):
+    first, second = (g.made_by(tensor, Rounded, uses=None) for tensor in node.inputs[:2])
+    if not first or not (second or isinstance(node.inputs[1].data, Scaled)):
         return None
-    return g.add(OnRounded(node.op, found[0].quant), *found[1].inputs, *node.inputs[1:])
+    found = [first, second] if second else [first]
+    op = OnRounded(node.op, tuple(rounded.quant for rounded, _ in found))
+    return g.add(op, *(maker.inputs[0] for _, maker in found), *node.inputs[len(found) :])

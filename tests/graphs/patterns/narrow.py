@@ -60,3 +60,15 @@ def dynamic_linear(g, x):
     x = g.feed(g.form(x)[0], g.pick(1, 5), depth := g.pick(64, 130, 256), is_exact=True)
     options = {"symmetric": g.chance(), "activation_channel": g.chance(), "prefer_axis": g.pick(0, 1, 2)}
     return _product(g, g.add("DynamicQuant", x, **options), depth, is_symmetric=g.chance(0.8))
+
+
+@pattern(narrow=1)
+def dynamic_product(g, x):
+    batch, depth, flipped = g.form(x)[0], g.pick(1, 7, 64, *g.form(x)[:-1]), g.chance()
+    other = (g.pick(*g.form(x)), depth)[:: 1 if flipped else -1]
+    operands = (
+        g.feed(batch, g.pick(1, 9), depth, is_exact=True),
+        g.feed(*g.pick([], [1], [batch]), *other, is_exact=True),
+    )
+    a, b = (g.add("DynamicQuant", t, activation_channel=g.chance(), prefer_axis=g.pick(0, -1, -2)) for t in operands)
+    return with_epilogue(g, g.MatMulFusion(a, b, transpose_b=flipped))

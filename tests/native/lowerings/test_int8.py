@@ -137,10 +137,10 @@ def test_padding_is_the_zero_point():
 
 DETOURS = {
     "Softmax": lambda g, x: quantized(g, "Softmax", x, axis=[-1], quant=[(1 / 256, -128)]),
-    "Pointwise": lambda g, x: quantized(g, "AddFusion", x, g.constant(g.array([6], np.int8), quant=random_encoding(g))),
+    "Pointwise": lambda g, x: quantized(g, "MulFusion", x, g.constant(g.array([6], np.int8), quant=random_encoding(g))),
     "Copy": lambda g, x: quantized(g, "Concat", x, feed_int8(g, 1, 5, 4, 3), axis=3),
     "Resize": lambda g, x: quantized(g, "Resize", x, new_height=9, new_width=7),
-    "Gemm": lambda g, x: quantized(g, "MatMulFusion", x, feed_int8(g, 6, 9), quant=[(0.71, 0)]),
+    "Gemm": lambda g, x: quantized(g, "MatMulFusion", x, feed_int8(g, 4, 9), transpose_a=True, quant=[(0.71, 0)]),
     "OverlapAdd": lambda g, x: quantized(
         g, "Conv2dTransposeFusion", x, g.constant(g.array((6, 3, 3, 5), np.int8), quant=[(0.001, 0)]), stride=[2, 2]
     ),
@@ -163,3 +163,11 @@ def test_few_rows_stream_large_weights(rows):
 def test_addition_broadcasts_without_floats():
     g = Trial()
     g.check(quantized(g, "SubFusion", feed_int8(g, 3, 1, 20), feed_int8(g, 7, 1)), ran=["AddInt8"], steps=1)
+
+
+@pytest.mark.parametrize(("batch", "is_transposed"), [((), False), ((2, 3), True), ((2, 3), False)])
+def test_product_of_two_computed_operands(batch, is_transposed):
+    g = Trial()
+    a, b = feed_int8(g, 2, 3, 7, 37), feed_int8(g, *batch, *((70, 37) if is_transposed else (37, 70)))
+    y = quantized(g, "MatMulFusion", a, b, transpose_b=is_transposed, quant=[(2.1, 3)])
+    assert "Dequantize" not in g.check(y, ran=["DynamicGemm"], steps=1)

@@ -153,20 +153,20 @@ def on_a_grid(g, rows, depth, *, per_row):
 
 
 @pytest.mark.parametrize("per_row", [False, True])
-@pytest.mark.parametrize(("is_symmetric", "kernel"), [(True, "DynamicGemm"), (False, "GemmFromInt8")])
+@pytest.mark.parametrize("is_symmetric", [False, True])
 @pytest.mark.parametrize("is_transposed", [False, True])
-def test_dynamic_products(per_row, is_symmetric, kernel, is_transposed):
+def test_dynamic_products(per_row, is_symmetric, is_transposed):
     g = trial()
-    shape = (135, 292) if is_transposed else (292, 135)
+    shape = (135, 293) if is_transposed else (293, 135)
     w, real = narrow(g, "int8", shape, int(not is_transposed) if is_symmetric else None, is_symmetric=is_symmetric)
     bias, outputs, wanted = g.normal(135), [], []
     for rows in (1, 3, 13, 250):
-        (x, rounded), residual = on_a_grid(g, rows, 292, per_row=per_row), g.normal(rows, 135)
+        (x, rounded), residual = on_a_grid(g, rows, 293, per_row=per_row), g.normal(rows, 135)
         q = g.DynamicQuant(g.feed(x), outputs=[g.tensor(dtype=np.int8)], activation_channel=per_row)
         y = g.MatMulFusion(q, w, bias, transpose_b=is_transposed, quant_type=DYNAMIC)
         outputs.append(g.Activation(g.AddFusion(y, g.feed(residual)), activation_type=RELU))
         wanted.append(np.maximum(rounded @ (real.T if is_transposed else real) + bias + residual, 0))
-    check(g, outputs, wanted, kernel)
+    check(g, outputs, wanted, "DynamicGemm")
 
 
 def test_dynamic_product_of_two_computed_operands():
@@ -174,7 +174,16 @@ def test_dynamic_product_of_two_computed_operands():
     (a, real_a), (b, real_b) = on_a_grid(g, 5, 40, per_row=True), on_a_grid(g, 9, 40, per_row=True)
     qa = g.DynamicQuant(g.feed(a), outputs=[g.tensor(dtype=np.int8)], activation_channel=True)
     qb = g.DynamicQuant(g.feed(b.T.copy()), outputs=[g.tensor(dtype=np.int8)], activation_channel=True, prefer_axis=1)
-    check(g, [g.MatMulFusion(qa, qb, quant_type=DYNAMIC)], [real_a @ real_b.T], "DynamicQuantize")
+    check(g, [g.MatMulFusion(qa, qb, quant_type=DYNAMIC)], [real_a @ real_b.T], "PackBytes")
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_records_along_the_depth_are_multiplied_as_floats(axis):
+    g = trial()
+    (a, real_a), (b, real_b) = on_a_grid(g, 40, 5, per_row=not axis), on_a_grid(g, 40, 9, per_row=bool(axis))
+    qa = g.DynamicQuant(g.feed(a.T.copy()), activation_channel=not axis, prefer_axis=1)
+    qb = g.DynamicQuant(g.feed(b), activation_channel=bool(axis))
+    check(g, [g.MatMulFusion(qa, qb, quant_type=DYNAMIC)], [real_a.T @ real_b], "Gemm")
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,16 +1,17 @@
-"""Dynamic quantization, and the int8 products that follow it."""
+"""Dynamic quantization, and int8 products whose records are data or whose operands are both computed."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from dotms._ir.dtypes import FLOAT32, INT8
+from dotms._ir.dtypes import FLOAT32, INT8, INT32
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.codes import code_panels, column_sums, has_terms_along, hold_codes
-from dotms._native.lowerings.epilogue import all_floats, suits, unfused
-from dotms._native.lowerings.gemm import PAIRS, QUADS, cut_product
+from dotms._native.lowerings.epilogue import Epilogue, all_floats, suits, unfused
+from dotms._native.lowerings.gemm import PAIRS, QUADS, Microkernel, cut_product
 from dotms._native.lowerings.registry import lower, lowers
-from dotms._native.machine import Scratch
-from dotms._native.views import View, WeightBuffer
+from dotms._native.machine import Scratch, divide_up, round_up
+from dotms._native.views import Sizes, View, WeightBuffer
 from dotms._ops.dynamic_quant import DynamicQuant, OnRounded, Rounded
 from dotms._ops.nn.linear import FullConnection, MatMulFusion
 
@@ -46,47 +47,102 @@ def _emit(asm: Assembler, op: DynamicQuant, x: View, *, is_real: bool) -> list[V
 
 
 @lowers(OnRounded, dtypes=[FLOAT32])
-def _product(asm: Assembler, op: OnRounded, x: View, *others: View) -> View | Sequence[View] | None:
-    y = _integer_product(asm, op, x, *others)
-    return y or lower(asm, op.op, [_rounded(asm, Rounded(op.quant), x), *others])
+def _product(asm: Assembler, op: OnRounded, *inputs: View) -> View | Sequence[View] | None:
+    if y := _integer_product(asm, op, inputs):
+        return y
+    rounded = [_rounded(asm, Rounded(quant), x) for quant, x in zip(op.quants, inputs, strict=False)]
+    return lower(asm, op.op, [*rounded, *inputs[len(rounded) :]])
 
 
-def _integer_product(asm: Assembler, op: OnRounded, *inputs: View) -> View | None:
-    """For constant int8 weights with no zero point, and records that are the same along each row."""
+def _integer_product(asm: Assembler, op: OnRounded, inputs: Sequence[View]) -> View | None:
+    """For records that are the same all along the depth."""
     if (parts := unfused(asm, op.op, inputs)) is None:
         return None
-    inner, (x, weight, *bias), epilogue = parts
-    if not isinstance(inner, MatMulFusion | FullConnection) or not isinstance(weight.buffer, WeightBuffer):
+    inner, (a, b, *bias), epilogue = parts
+    assert isinstance(inner, MatMulFusion | FullConnection)
+    if not all_floats(b, *bias) or not suits(epilogue, shape := asm.output_shapes[0]):
         return None
-    if len(weight.shape) != 2 or not weight.buffer.traits.is_symmetric_int8 or not all_floats(*bias):
+    if (matrix := as_matrices(inner, a, b)) is None:
         return None
-    machine, kernel = asm.machine, QUADS if asm.machine.has_quads else PAIRS
-    matrix = weight.swapped() if isinstance(inner, FullConnection) or inner.transpose_b else weight
-    matrix = matrix.broadcast((1, *matrix.shape))
-    (_, depth, columns), (shape,), rank = matrix.shape, asm.output_shapes, len(x.shape)
-    reduced = op.quant.reduced_axes(rank)
-    record_size = math.prod(x.shape[rank - len(reduced) :])
-    if reduced != tuple(range(rank - len(reduced), rank)) or record_size % depth or vars(inner).get("transpose_a"):
+    depth_axes = (len(a.shape) - 1, len(b.shape) - (2 if matrix is b else 1))
+    for quant, x, axis in zip(op.quants, (a, b), depth_axes, strict=False):
+        if axis not in quant.reduced_axes(len(x.shape)):
+            return None
+    if len(op.quants) == 1:
+        weights = _held(asm, matrix)
+    else:
+        parts_of_b = _emit(asm, op.quants[1], asm.dense(b), is_real=False)
+        weights = packed_bytes(asm, *(view if matrix is b else view.swapped() for view in parts_of_b))
+    if weights is None:
         return None
-    panels = code_panels(asm, matrix, kernel.per_word)
-    if not panels or not has_terms_along(matrix, 2) or depth % kernel.per_word or depth > _DEEPEST:
+    epilogue = epilogue.after(asm, bias[0] if bias else None, inner.activation_type)
+    return multiply_bytes(asm, _emit(asm, op.quants[0], a, is_real=False), weights, epilogue, shape)
+
+
+def as_matrices(op: MatMulFusion | FullConnection, a: View, b: View) -> View | None:
+    """`b` as [..., depth, columns], if the rows of `a` lie along its last axis and meet one matrix or one each."""
+    if min(len(a.shape), len(b.shape)) < 2 or (isinstance(op, MatMulFusion) and op.transpose_a):
         return None
-    if not suits(epilogue, shape) or math.prod(shape) * depth != x.size * columns:
+    matrix = b.swapped() if isinstance(op, FullConnection) or op.transpose_b else b
+    is_matched = matrix.shape[-2] == a.shape[-1] and (len(b.shape) == 2 or a.shape[:-2] == b.shape[:-2])
+    return matrix if is_matched and a.shape[-1] <= _DEEPEST else None
+
+
+class Bytes(NamedTuple):
+    """int8 matrices as DynamicGemm reads them."""
+
+    view: View
+    terms: View
+    matrices: int
+    widens: bool = False
+
+
+def _kernel(asm: Assembler) -> Microkernel:
+    return QUADS if asm.machine.has_quads else PAIRS
+
+
+def _held(asm: Assembler, matrix: View) -> Bytes | None:
+    """For a weight."""
+    if not isinstance(matrix.buffer, WeightBuffer) or len(matrix.shape) != 2 or not matrix.buffer.traits.is_plain_int8:
         return None
-    q, scales, zero_points = map(asm.dense, _emit(asm, op.quant, x, is_real=False))
-    weights, y = hold_codes(asm, matrix, panels, summary=column_sums), asm.new(FLOAT32, shape)
-    rows, words = x.size // depth, depth // kernel.per_word
-    cut, scratch = cut_product(machine, 1, rows, words, columns, panels.width), Scratch()
-    scratch.take(4 * cut.block_rows * words)
-    places = {"sums_at": scratch.take(4 * cut.block_rows * panels.width)}
-    if kernel is PAIRS:
-        places["panel_at"] = scratch.take(4 * words * panels.width)
+    matrix, kernel = matrix.broadcast((1, *matrix.shape)), _kernel(asm)
+    if not (panels := code_panels(asm, matrix, kernel.per_word)) or not has_terms_along(matrix, 2):
+        return None
+    codes = hold_codes(asm, matrix, panels, summary=column_sums)
+    return Bytes(codes.view, codes.terms, 1, widens=kernel is PAIRS)
+
+
+def packed_bytes(asm: Assembler, q: View, scales: View, zero_points: View) -> Bytes:
+    """For computed matrices, whose records broadcast to their columns."""
+    (*batch, depth, columns), kernel = q.shape, _kernel(asm)
+    count, pitch = math.prod(batch), round_up(columns, asm.machine.usual_vectors * asm.machine.lanes)
+    scales, zero_points = (
+        asm.reshape(v.broadcast((*batch, 1, columns)), count, columns) for v in (scales, zero_points)
+    )
+    y, terms = asm.new(INT32, (count, divide_up(depth, kernel.per_word), pitch)), asm.new(FLOAT32, (count, 4, pitch))
     asm.emit(
-        "DynamicGemm", cut.tasks, scratch=scratch.nbytes, x=q, scales=scales, zero_points=zero_points, y=y,
-        weights=weights.view, weight_scales=weights.row(1), column_sums=weights.row(3),
-        epilogue=epilogue.after(asm, bias[0] if bias else None, inner.activation_type).fields(),
-        arithmetic=kernel.name, input_offset=kernel.input_offset, rows=rows, columns=columns, depth=words,
-        record_rows=record_size // depth, task_rows=cut.task_rows, task_columns=cut.task_columns,
-        block_rows=cut.block_rows, **places,
+        "PackBytes", count, x=asm.dense(q), scales=scales, zero_points=zero_points, y=y, terms=terms, depth=depth,
+        columns=columns, arithmetic=kernel.name, record_batch=scales.strides[0], record_stride=scales.strides[1],
+    )  # fmt: skip
+    return Bytes(y, terms, count)
+
+
+def multiply_bytes(asm: Assembler, operand: Sequence[View], weights: Bytes, epilogue: Epilogue, shape: Sizes) -> View:
+    """`operand` has the integers, and scales and zero points that broadcast to their rows."""
+    q, *records = operand
+    machine, kernel, depth, columns = asm.machine, _kernel(asm), q.shape[-1], shape[-1]
+    scales, zero_points = (asm.reshape(view.broadcast((*q.shape[:-1], 1)), q.size // depth) for view in records)
+    rows, words = q.size // (depth * weights.matrices), divide_up(depth, kernel.per_word)
+    width, y = machine.usual_vectors * machine.lanes, asm.new(FLOAT32, shape)
+    cut, scratch = cut_product(machine, weights.matrices, rows, words, columns, width), Scratch()
+    scratch.take(4 * cut.block_rows * words)
+    sums_at, rows_at = scratch.take(4 * cut.block_rows * width), scratch.take(12 * cut.block_rows)
+    panel_at = scratch.take(4 * words * width * weights.widens)
+    asm.emit(
+        "DynamicGemm", cut.tasks, scratch=scratch.nbytes, x=asm.dense(q), scales=scales, zero_points=zero_points, y=y,
+        weights=weights.view, terms=weights.terms, widens=weights.widens, epilogue=epilogue.fields(),
+        arithmetic=kernel.name, input_offset=kernel.input_offset, rows=rows, columns=columns, depth=depth, words=words,
+        record_stride=scales.strides[0], task_rows=cut.task_rows, task_columns=cut.task_columns,
+        block_rows=cut.block_rows, sums_at=sums_at, rows_at=rows_at, panel_at=panel_at,
     ).may_overwrite(epilogue.residual, y)  # fmt: skip
     return y

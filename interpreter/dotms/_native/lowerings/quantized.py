@@ -9,7 +9,8 @@ from dotms._ir.dtypes import FLOAT32, INT8, UINT8
 from dotms._ir.operator import Operator
 from dotms._ir.quantization import Encoding
 from dotms._native.assembler import Assembler
-from dotms._native.lowerings.epilogue import Epilogue
+from dotms._native.lowerings.dynamic import as_matrices, multiply_bytes, packed_bytes
+from dotms._native.lowerings.epilogue import PLAIN, Epilogue
 from dotms._native.lowerings.integer_products import integer_product, limits
 from dotms._native.lowerings.movement import pad
 from dotms._native.lowerings.reductions import pool, reduce_lines, reduced_axes
@@ -111,7 +112,24 @@ def _integer_kernel(
         case PadFusion(constant_value=0) if source == target and len(inputs) == 2 and op.inputs[1] is None:
             zero = View.of(target.quantize(np.zeros(1, FLOAT32)))
             return pad(asm, inner, x, inputs[1], zero)
+        case MatMulFusion() if len(inputs) == 2 and not inputs[1].is_constant:
+            return _computed_product(asm, op, inner, inputs, target)
     return integer_product(asm, op, inputs)
+
+
+def _computed_product(
+    asm: Assembler, op: Quantized, inner: MatMulFusion, inputs: Sequence[View], target: Encoding
+) -> View | None:
+    (a, b), (first, second) = inputs, op.inputs
+    if not (first and second and _is_usual(second) and b.dtype == INT8 and (matrix := as_matrices(inner, a, b))):
+        return None
+
+    def records(encoding: Encoding) -> list[View]:
+        return [View.of(term.astype(FLOAT32)) for term in (encoding.scale, encoding.zero_point)]
+
+    weights, epilogue = packed_bytes(asm, matrix, *records(second)), PLAIN.after(asm, None, inner.activation_type)
+    y = multiply_bytes(asm, [a, *records(first)], weights, epilogue, asm.output_shapes[0])
+    return _quantize(asm, Quantize(target), y)
 
 
 def _add(

@@ -121,7 +121,10 @@ OUT_OF_LINE bool multiply_streaming(const Product *m, const Codes *c) {
     UNROLLED for (int rows = 1; rows <= FEW_ROWS; rows++) {
       if (rows == m->rows) WITH_FORMAT(c->format, format, stream_panel(m, c, column, row_sums, results, rows, format));
     }
-    const Panel ending = float_ending(m, column, lesser(CODE_WIDTH, m->columns.end - column));
+    const Panel ending = {.y = m->y + 4 * column, .y_stride = m->y_stride, .residual_stride = m->residual_stride,
+                          .columns = lesser(CODE_WIDTH, m->columns.end - column), .low = e->low, .high = e->high,
+                          .bias = e->bias ? e->bias + column : NULL,
+                          .residual = m->residual ? m->residual + column : NULL};
     finish_ragged(&ending, results, 0, m->rows, USUAL_VECTORS, false);
   }
   const i64 first = m->columns.begin;

@@ -26,14 +26,6 @@ static const Epilogue NO_EPILOGUE = {.low = -INFINITY, .high = INFINITY};
 // Panels are `vectors` wide, except that the last has only as many vectors as its columns need.
 INLINE i64 packed_size(i64 depth, i64 columns) { return depth * round_up(columns, LANES); }
 
-// For `finish_ragged`, on float sums that no tile made.
-INLINE Panel float_ending(const Product *m, i64 column, i64 columns) {
-  const Epilogue *e = m->epilogue;
-  return (Panel){.y = m->y + 4 * column, .y_stride = m->y_stride, .columns = columns, .low = e->low, .high = e->high,
-                 .bias = e->bias ? e->bias + column : NULL, .residual = m->residual ? m->residual + column : NULL,
-                 .residual_stride = m->residual_stride};
-}
-
 // One slice of the depth. Until the last, partial sums wait in `y`.
 INLINE void multiply_slice(const Product *m, Range slice) {
   const bool is_first = slice.begin == 0, is_last = slice.end == m->depth, is_int8 = m->arithmetic != FLOATS;
