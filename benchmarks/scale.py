@@ -1,4 +1,4 @@
-"""See how loading and planning grow with the number of nodes, and what compressed weights cost to load."""
+"""See how loading and planning grow with the number of nodes, and what compressed weights cost to load and run."""
 
 from functools import partial
 
@@ -35,10 +35,22 @@ def compressed_weights(rounds: int) -> None:
         measure.compare(f"load and run {count:,} weights: {scheme} / float32", ours, baseline)
 
 
+def narrow_weights(rounds: int) -> None:
+    forms = synthetic.narrow_forms(np.random.default_rng(0).integers(-8, 8, synthetic.WEIGHT_SHAPE))
+    nets = {name: dotms.Interpreter(synthetic.products(*form), threads=1) for name, form in forms.items()}
+    for rows in (1, 64):
+        calls = [partial(net.run, [np.ones((rows, synthetic.WEIGHT_SHAPE[0]), np.float32)]) for net in nets.values()]
+        measure.in_turns(1, *calls)
+        baseline, *others = measure.in_turns(3 * rounds, *calls)
+        for name, seconds in zip(list(nets)[1:], others, strict=True):
+            measure.compare(f"multiply {rows} row(s): {name} / float32", seconds, baseline)
+
+
 def main() -> None:
     rounds = measure.parser(__doc__, has_root=False).parse_args().rounds
     many_nodes(rounds)
     compressed_weights(rounds)
+    narrow_weights(rounds)
 
 
 if __name__ == "__main__":

@@ -75,29 +75,40 @@ def chain(nodes: int) -> bytes:
     return data
 
 
+def narrow_forms(weights: np.ndarray) -> dict[str, tuple[bytes, dict[str, Any]]]:
+    """For each width that kernels read, the bytes and tensor fields that store these 4-bit integers."""
+    nibbles = (weights.ravel() + 8).astype(np.uint8)
+    return {
+        "float32": ((weights / 3).astype(np.float32).tobytes(), {}),  # Whole numbers would be held in 16 bits.
+        "float16": (weights.astype(np.float16).tobytes(), {"dtype": np.float16}),
+        "8 bits": ((16 * weights).astype(np.int8).tobytes(), _tagged(0)),
+        "4 bits": ((nibbles[::2] + 16 * nibbles[1::2]).tobytes(), _tagged(_BIT_PACKING, 4)),
+    }
+
+
+def _tagged(scheme: int, width: int = 8) -> dict[str, Any]:
+    quant = [{"scale": 1.0, "zero_point": 0, "num_bits": width, "inited": True}]
+    return {"dtype": np.int8, "quant": quant, "weight_quant_compress_type": scheme}
+
+
 def stored_forms(weights: np.ndarray) -> dict[str, tuple[bytes, dict[str, Any]]]:
     """For each scheme, the bytes and tensor fields that store these 6-bit integers."""
     values = weights.ravel().tolist()
-
-    def tagged(scheme: int, width: int = 8) -> dict[str, Any]:
-        quant = [{"scale": 1.0, "zero_point": 0, "num_bits": width, "inited": True}]
-        return {"dtype": np.int8, "quant": quant, "weight_quant_compress_type": scheme}
-
     return {
-        "float32": (weights.astype(np.float32).tobytes(), {}),
+        "float32": ((weights / 3).astype(np.float32).tobytes(), {}),  # Whole numbers would be held in 16 bits.
         "float16": (weights.astype(np.float16).tobytes(), {"dtype": np.float16}),
-        "int8": (weights.astype(np.int8).tobytes(), tagged(0)),
-        "bit packing": (b"".join(encoders.bit_packed(row, 6) for row in weights.tolist()), tagged(_BIT_PACKING, 6)),
-        "indexing": (encoders.indexed(values, 8), tagged(_INDEXING)),
-        "sparse": (encoders.sparse(values, 8, [0]), tagged(_SPARSE)),
+        "int8": (weights.astype(np.int8).tobytes(), _tagged(0)),
+        "bit packing": (b"".join(encoders.bit_packed(row, 6) for row in weights.tolist()), _tagged(_BIT_PACKING, 6)),
+        "indexing": (encoders.indexed(values, 8), _tagged(_INDEXING)),
+        "sparse": (encoders.sparse(values, 8, [0]), _tagged(_SPARSE)),
         "FSE": (encoders.fse(values, "f"), {"weight_quant_compress_type": _FSE}),
-        "FSE of integers": (encoders.fse(values, "i"), tagged(_FSE_INT)),
-        "Huffman": (encoders.huffman(values), tagged(0) | {"enable_huffman_code": True}),
+        "FSE of integers": (encoders.fse(values, "i"), _tagged(_FSE_INT)),
+        "Huffman": (encoders.huffman(values), _tagged(0) | {"enable_huffman_code": True}),
     }
 
 
 def products(stored: bytes, fields: dict[str, Any]) -> bytes:
-    """Multiplies one row by each of WEIGHT_COUNT copies of a stored matrix."""
+    """Multiplies its input by each of WEIGHT_COUNT copies of a stored matrix."""
     g = Builder()
     x = g.input("x", (1, WEIGHT_SHAPE[0]))
     matrices = (

@@ -1,5 +1,6 @@
 """The `dotms` command: find the subcommand, and turn its failures into messages."""
 
+import gc
 import os
 import sys
 import warnings
@@ -12,6 +13,7 @@ from dotms_cli import commands
 from dotms_cli._streams import standard_streams
 from dotms_cli._terminal import explain, tell
 
+_OBJECTS_PER_COLLECTION = 50_000  # Loading makes many objects and little garbage, so the default wastes much time.
 _INTERRUPTED = 130  # What a shell reports for SIGINT.
 
 
@@ -74,6 +76,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     with standard_streams():
         try:
             cli(prog_name="dotms")

@@ -49,6 +49,11 @@ class Model:
         return self._described()[0]
 
     @property
+    def input_names(self) -> tuple[str, ...]:
+        """In the file's order. Unlike `inputs`, this needs no inference, which takes a second on a large decoder."""
+        return tuple(tensor.name for tensor in self._graph.inputs)
+
+    @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         """As inferred for the declared inputs; where inference cannot tell, as the file declares them."""
         return self._described()[1]

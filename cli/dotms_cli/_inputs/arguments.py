@@ -22,17 +22,17 @@ class InputFiles:
     def __bool__(self) -> bool:
         return bool(self.arguments) or self.random
 
-    def paths(self, inputs: Sequence[dotms.TensorInfo]) -> list[Path]:
-        return [_split(argument, inputs)[1] for argument in self.arguments]
+    def paths(self, names: Sequence[str]) -> list[Path]:
+        return [_split(argument, names)[1] for argument in self.arguments]
 
     def read(self, reader: InputReader) -> list[Array]:
         """One array per input, in the model's order."""
         arrays: dict[int, Array] = {}
-        files = [_split(argument, reader.inputs) for argument in self.arguments]
+        files = [_split(argument, reader.names) for argument in self.arguments]
         for position, path in sorted(files, key=lambda file: file[0] is None):  # Named ones choose first.
             if position in arrays:
-                raise click.UsageError(f"input {reader.inputs[position].name!r} is given twice")
-            free = [p for p in range(len(reader.inputs)) if p not in arrays and position in (None, p)]
+                raise click.UsageError(f"input {reader.names[position]!r} is given twice")
+            free = [p for p in range(len(reader.names)) if p not in arrays and position in (None, p)]
             try:
                 arrays |= reader.read(path.name, path.read_bytes(), free)
             except dotms.InputError as error:
@@ -42,14 +42,13 @@ class InputFiles:
         return reader.in_order(arrays)
 
 
-def _split(argument: str, inputs: Sequence[dotms.TensorInfo]) -> tuple[int | None, Path]:
+def _split(argument: str, names: Sequence[str]) -> tuple[int | None, Path]:
     """The input that `[NAME=]FILE` names, and the file. Both names and paths may hold `=`."""
     if os.path.exists(argument):
         return None, Path(argument)
     cuts = [(argument[:at], argument[at + 1 :]) for at, character in enumerate(argument) if character == "="]
-    names = {tensor.name for tensor in inputs}
     likelihoods = [(name in names, os.path.exists(path)) for name, path in cuts]
     if not any(best := max(likelihoods, default=(False, False))):
         return None, Path(argument)
     name, path = cuts[likelihoods.index(best)]
-    return position_of(name, inputs), Path(path)
+    return position_of(name, names), Path(path)

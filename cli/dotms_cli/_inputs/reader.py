@@ -1,6 +1,7 @@
 """Decode a file for a model's inputs, by its extension."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
@@ -25,12 +26,17 @@ class InputReader:
         self.model = model
         self.preparation = preparation
         self.max_memory = max_memory
-        self.inputs = list(model.inputs)
-        """As the model declares them, but with the shapes that were asked for."""
-        self._asked = shapes_by_position(preparation.shapes, model.inputs)
+        self.names = model.input_names
+        self._asked = shapes_by_position(preparation.shapes, self.names)
+
+    @functools.cached_property
+    def inputs(self) -> list[dotms.TensorInfo]:
+        """As the model declares them, but with the shapes that were asked for. NumPy's files do without."""
+        inputs = list(self.model.inputs)
         for position, dims in self._asked.items():
             shape = tuple(None if size < 0 else size for size in dims)
-            self.inputs[position] = dataclasses.replace(self.inputs[position], shape=shape)
+            inputs[position] = dataclasses.replace(inputs[position], shape=shape)
+        return inputs
 
     def accepts(self, filename: str) -> bool:
         """Whether a file of that kind could be this model's input."""
@@ -41,12 +47,14 @@ class InputReader:
     def read(self, filename: str, content: bytes, free: Sequence[int]) -> dict[int, Array]:
         """Arrays by input position. A file fills the first of the `free` inputs; an .npz may fill several."""
         kind = _format_of(filename)
-        if kind == "npz" and (free or not self.inputs):
-            arrays = read_npz(content, [tensor.name for tensor in self.inputs], free)
+        if kind == "npz" and (free or not self.names):
+            arrays = read_npz(content, list(self.names), free)
+        elif kind == "npy" and free:
+            arrays = {free[0]: read_npy(content)}
         elif free:
             arrays = {free[0]: self._read_one(kind, content, self.inputs[free[0]])}
         else:
-            raise dotms.InputError(f"no input is left for it: the model takes {counted(len(self.inputs), 'input')}")
+            raise dotms.InputError(f"no input is left for it: the model takes {counted(len(self.names), 'input')}")
         for position, array in arrays.items():
             if position in self._asked and not fits(array.shape, self._asked[position]):
                 asked = shape_text(self._asked[position])
@@ -54,15 +62,13 @@ class InputReader:
         return arrays
 
     def in_order(self, arrays: Mapping[int, Array]) -> list[Array]:
-        if missing := [tensor for position, tensor in enumerate(self.inputs) if position not in arrays]:
+        if missing := [self.inputs[position] for position in range(len(self.names)) if position not in arrays]:
             names = listed(tensor.name for tensor in missing)
             raise dotms.InputError(f"nothing was given for {names}: {'; '.join(map(expectation, missing))}")
-        return [arrays[position] for position in range(len(self.inputs))]
+        return [arrays[position] for position in range(len(self.names))]
 
     def _read_one(self, kind: str | None, content: bytes, tensor: dotms.TensorInfo) -> Array:
         match kind:
-            case "npy":
-                return read_npy(content)
             case "raw":
                 return read_raw(content, tensor, self.max_memory)
             case "text":

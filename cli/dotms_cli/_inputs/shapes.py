@@ -19,8 +19,7 @@ class ShapeOption(NamedTuple):
     dims: tuple[int, ...]
 
 
-def position_of(name: str, inputs: Sequence[dotms.TensorInfo]) -> int:
-    names = [tensor.name for tensor in inputs]
+def position_of(name: str, names: Sequence[str]) -> int:
     if name not in names:
         raise dotms.InputError(f"the model has no input {name!r}; its inputs are {listed(names)}")
     if names.count(name) > 1:
@@ -28,13 +27,11 @@ def position_of(name: str, inputs: Sequence[dotms.TensorInfo]) -> int:
     return names.index(name)
 
 
-def shapes_by_position(
-    options: Sequence[ShapeOption], inputs: Sequence[dotms.TensorInfo]
-) -> dict[int, tuple[int, ...]]:
+def shapes_by_position(options: Sequence[ShapeOption], names: Sequence[str]) -> dict[int, tuple[int, ...]]:
     """Shapes without a name go to the remaining inputs, in order."""
-    named = {position_of(name, inputs): dims for name, dims in options if name is not None}
+    named = {position_of(name, names): dims for name, dims in options if name is not None}
     unnamed = [dims for name, dims in options if name is None]
-    remaining = [position for position in range(len(inputs)) if position not in named]
+    remaining = [position for position in range(len(names)) if position not in named]
     shapes = named | dict(zip(remaining, unnamed, strict=False))
     if len(shapes) < len(options):
         raise click.UsageError("give --shape at most once for each input")
@@ -42,7 +39,10 @@ def shapes_by_position(
 
 
 def shapes_by_name(options: Sequence[ShapeOption], inputs: Sequence[dotms.TensorInfo]) -> dict[str, tuple[int, ...]]:
-    return {inputs[position].name: dims for position, dims in shapes_by_position(options, inputs).items()}
+    return {
+        inputs[position].name: dims
+        for position, dims in shapes_by_position(options, [tensor.name for tensor in inputs]).items()
+    }
 
 
 def fits(shape: Sequence[int], wanted: Sequence[int]) -> bool:

@@ -58,7 +58,7 @@ def bench(
 
     def read_inputs(model: dotms.Model) -> list[Array] | Iterator[list[Array]]:
         if trace:
-            refuse_overwriting(trace, [model_path, *inputs.paths(model.inputs)])
+            refuse_overwriting(trace, [model_path, *inputs.paths(model.input_names)])
         reader = InputReader(model, preparation, engine.max_memory)
         arrays = dataclasses.replace(inputs, random=True).read(reader)
         return growing(reader, arrays, grow) if grow else arrays

@@ -49,14 +49,14 @@ def run(
     With no input, list what the model expects.
     """
     model = engine.load(model_path)
-    if model.inputs and not inputs:
+    if model.input_names and not inputs:
         _list_inputs(model, as_json)
         raise click.UsageError("give each input with -i [NAME=]FILE, or use --random")
     labels = read_labels(labels_path) if labels_path else []
     interpreter = engine.interpreter(model)
     arrays = inputs.read(InputReader(model, preparation, engine.max_memory))
     if out:
-        refuse_overwriting(out, [model_path, *inputs.paths(model.inputs)])
+        refuse_overwriting(out, [model_path, *inputs.paths(model.input_names)])
 
     if dump_folder:
         saved = dotms.dump(interpreter, arrays, dump_folder, quantize=preparation.quantize)
