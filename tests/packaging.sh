@@ -34,7 +34,8 @@ PYTHON
     echo "ok: $("$1" --version), ${2##*/}, $3"
 }
 
-CC=/nonexistent check "$1" dist/*.tar.gz numpy
+DOTMS_PLATFORM=none check "$1" dist/*.tar.gz numpy
+CC=/nonexistent check "$1" dist/*.tar.gz native # With Zig.
 for python in "$@"; do
     for requirement in "$wheel" dist/*.tar.gz "git+file://$work/clone"; do
         check "$python" "$requirement" native
