@@ -17,7 +17,7 @@ from mutation.edits import Editor
 from mutation.values import is_small, other, refitted
 
 _RAW_SHARE = 0.15
-_INSTRUCTION_SETS = ["baseline", "avx2", "avx2vnni", "avx512", "avx512vnni"]
+_INSTRUCTION_SETS = ["baseline", "dotprod", "avx2", "avx2vnni", "avx512", "avx512vnni"]
 
 
 class Mutant(NamedTuple):

@@ -2,8 +2,8 @@
 #include <Python.h>
 
 #include "isa.h"
-#include "processor.h"
 #include "program.h"
+#include "system.h"
 
 #define SECONDS_BETWEEN_SIGNAL_CHECKS 0.05
 #define FIXED_ARGUMENTS 5
@@ -31,7 +31,6 @@ static PyObject *address(PyObject *module, PyObject *array) {
 static PyObject *run_to_end(Run *run, double seconds_left) {
   const double start = seconds_now(), deadline = start + seconds_left;
   for (double now = start;;) {
-    pool_recover_from_fork(run->pool);
     Py_BEGIN_ALLOW_THREADS
     run_program(run, fmin(deadline, now + SECONDS_BETWEEN_SIGNAL_CHECKS));
     Py_END_ALLOW_THREADS
@@ -82,13 +81,14 @@ static int add_constants(PyObject *module) {
   PyObject *sets = PyTuple_New(count);
   for (int i = 0; sets && i < count; i++) {
     const InstructionSet *set = &instruction_sets[i];
-    PyObject *fields = Py_BuildValue("siiN", set->name, set->kernels->lanes, set->kernels->most_vectors,
-                                     PyBool_FromLong(set->has_quads));
+    PyObject *fields = Py_BuildValue("siiNi", set->name, set->kernels->lanes, set->kernels->most_vectors,
+                                     PyBool_FromLong(set->has_quads), set->kernels->quad_offset);
     if (!fields || PyTuple_SetItem(sets, i, fields)) Py_CLEAR(sets);
   }
   const int status = sets ? PyModule_AddObjectRef(module, "INSTRUCTION_SETS", sets) : -1;
   Py_XDECREF(sets);
-  return status ? status : PyModule_AddStringConstant(module, "DECLARATIONS", DECLARATIONS);
+  if (status || PyModule_AddIntConstant(module, "L2_BYTES", find_l2_bytes())) return -1;
+  return PyModule_AddStringConstant(module, "DECLARATIONS", DECLARATIONS);
 }
 
 static PyMethodDef methods[] = {
@@ -97,7 +97,13 @@ static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
     {NULL},
 };
-static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_constants}, {0}};
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, add_constants},
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "engine", .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit_engine(void) { return PyModuleDef_Init(&definition); }

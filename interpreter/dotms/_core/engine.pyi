@@ -2,8 +2,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-INSTRUCTION_SETS: tuple[tuple[str, int, int, bool], ...]
-"""Those of this processor, slowest first: name, lanes, vectors in the widest tile, whether it has VNNI."""
+INSTRUCTION_SETS: tuple[tuple[str, int, int, bool, int], ...]
+"""Those of this processor, slowest first: name, lanes, vectors in the widest tile, whether it sums four products of
+bytes at once, and what must then be added to each input."""
+
+L2_BYTES: int
+"""For each core; 0 if unknown."""
 
 DECLARATIONS: str
 """steps.def, one declaration per line."""

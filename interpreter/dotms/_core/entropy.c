@@ -122,6 +122,12 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "entropy", .m_methods = methods};
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "entropy", .m_methods = methods, .m_slots = slots};
 
 PyMODINIT_FUNC PyInit_entropy(void) { return PyModuleDef_Init(&definition); }

@@ -1,4 +1,4 @@
-// The instruction sets that this processor has.
+// The instruction sets that this processor has, and its cache.
 #pragma once
 
 #include "steps.h"
@@ -12,10 +12,13 @@
 typedef struct {
   const char *name;
   const KernelSet *kernels;
-  bool has_quads;  // VNNI's products of four bytes.
+  bool has_quads;  // Sums of four products of bytes: VNNI, or ARM's dot products.
 } InstructionSet;
 
 #define MOST_INSTRUCTION_SETS 5
 
 // Fill `found` from the slowest to the fastest, and return how many there are.
 int find_instruction_sets(InstructionSet *found);
+
+// For each core; 0 if unknown.
+i64 find_l2_bytes(void);

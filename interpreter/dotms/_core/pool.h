@@ -18,9 +18,6 @@ typedef struct {
 Pool *pool_create(int threads);
 void pool_destroy(Pool *pool);
 
-// Workers do not survive fork. Call this before a run, holding the GIL.
-void pool_recover_from_fork(Pool *pool);
-
 // Take the pool for one run. If another run has it, returns false: that caller then works alone.
 bool pool_acquire(Pool *pool);
 void pool_release(Pool *pool);

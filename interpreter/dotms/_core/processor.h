@@ -1,23 +1,7 @@
-// The few things that the pool and the program loop need from the processor and the system.
+// The few things that the pool and the program loop need from the processor.
 #pragma once
 
 #include <stdint.h>
-#include <time.h>
-
-static inline double seconds_on(clockid_t clock) {
-  struct timespec now;
-  clock_gettime(clock, &now);
-  return now.tv_sec + now.tv_nsec * 1e-9;
-}
-
-static inline double seconds_now(void) { return seconds_on(CLOCK_MONOTONIC); }
-
-// May lag by a few milliseconds, but is cheap enough to read after every step.
-#ifdef CLOCK_MONOTONIC_COARSE
-static inline double seconds_lately(void) { return seconds_on(CLOCK_MONOTONIC_COARSE); }
-#else
-static inline double seconds_lately(void) { return seconds_now(); }
-#endif
 
 // Subnormal numbers can be a hundred times slower, so kernels treat them as zero, and round to nearest.
 #if defined(__x86_64__)

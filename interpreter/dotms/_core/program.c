@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "processor.h"
+#include "system.h"
 
 #define STRUCT(Name, ...) Name as_##Name;
 #define KERNEL(name, Name, ...) STRUCT(Name)

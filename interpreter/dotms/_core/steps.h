@@ -26,7 +26,7 @@ typedef struct {
 typedef void (*Kernel)(const void *parameters, Task task);
 
 typedef struct {
-  int lanes, most_vectors;
+  int lanes, most_vectors, quad_offset;
   const Kernel *kernels;  // In the order of steps.def.
 } KernelSet;
 

@@ -10,24 +10,27 @@ import numpy as np
 from dotms._core import engine
 from dotms._errors import InputError, LimitError
 from dotms._ir.dtypes import Array
-from dotms._ir.tracing import greater, lesser, specialize
+from dotms._ir.tracing import at_least, greater, lesser, select, specialize, traced_call
 from dotms._ir.weights import Weight
 
 _T = TypeVar("_T")
 
 ALIGNMENT = 64
-_ISA_ORDER = ("baseline", "avx2", "avx2vnni", "avx512", "avx512vnni")
+_ISA_ORDER = ("baseline", "dotprod", "avx2", "avx2vnni", "avx512", "avx512vnni")
 _SMALLEST_TASK = 4000  # Cycles. Less is not worth handing to another core.
 _TASKS_PER_THREAD = 4
+_JOINING_COST = 1000  # Cycles that each thread adds to a step, since it takes its turn at shared cache lines.
+_LARGE_L2 = 2**20
 _HUGE_PAGE = 2**21
 
 
 class Machine:
     def __init__(self, threads: int, max_memory: int) -> None:
-        self.isa = _choose_instruction_set()
-        self.isa_name, self.lanes, self.most_vectors, self.has_quads = engine.INSTRUCTION_SETS[self.isa]
+        self.isa = choose_instruction_set()
+        self.isa_name, self.lanes, self.most_vectors, *quads = engine.INSTRUCTION_SETS[self.isa]
+        self.has_quads, self.quad_offset = quads
         self.usual_vectors = 4 if self.most_vectors == 4 else 2  # The width of panel that runs fastest.
-        self.cache_scale = 2 if self.lanes == 16 else 1  # Processors with AVX-512 have at least 1 MB of L2.
+        self.cache_scale = 2 if engine.L2_BYTES >= _LARGE_L2 else 1
         self.threads, self.max_memory = threads, max_memory
         self.pool = engine.make_pool(threads)
         self.idle_arenas: list[Array] = []  # One per run that has ever overlapped another.
@@ -35,12 +38,20 @@ class Machine:
         self._slabs: list[Array] = []  # Popped while in use, so that two threads never cut the same one.
         self._weight_bytes = 0
 
+    def team(self, cycles: float) -> int:
+        """How many threads finish this much work soonest. Its time is about cycles / n + n * _JOINING_COST."""
+        if self.threads <= 2:
+            return self.threads
+        return lesser(self.threads, greater(2, math.floor(traced_call(math.pow, cycles / _JOINING_COST, 0.5))))
+
     def task_count(self, cycles: float) -> int:
-        """Into how many tasks to cut this much work: a multiple of the threads, if there is enough for all."""
+        """Into how many tasks to cut this much work. Each task gets a thread, while there are any."""
         if self.threads == 1:
             return 1
-        count = lesser(math.floor(cycles / _SMALLEST_TASK), self.threads * _TASKS_PER_THREAD)
-        return greater(count - count % self.threads, greater(lesser(count, self.threads), 1))
+        team = self.team(cycles)
+        most = select(at_least(team, self.threads), self.threads * _TASKS_PER_THREAD, team)
+        count = lesser(math.floor(cycles / _SMALLEST_TASK), most)
+        return greater(count - count % team, greater(lesser(count, team), 1))
 
     def split(self, items: int, cycles_each: float, multiple: int = 1) -> tuple[int, int]:
         """The number of tasks for some items, and the items in each."""
@@ -130,7 +141,7 @@ def _aligned(nbytes: int) -> Array:
     return memory[-engine.address(memory) % unit :][:nbytes]
 
 
-def _choose_instruction_set() -> int:
+def choose_instruction_set() -> int:
     highest = os.environ.get("DOTMS_ISA", "").lower() or _ISA_ORDER[-1]
     if highest not in _ISA_ORDER:
         raise InputError(f"DOTMS_ISA is {highest!r}; it must be one of {', '.join(_ISA_ORDER)}")

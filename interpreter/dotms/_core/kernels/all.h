@@ -33,4 +33,4 @@ static const Kernel kernels[] = {
 #include "../steps.def"
 };
 
-const KernelSet KERNEL_SET = {LANES, MOST_VECTORS, kernels};
+const KernelSet KERNEL_SET = {LANES, MOST_VECTORS, QUAD_OFFSET, kernels};

@@ -55,9 +55,11 @@ INLINE void store(void *p, vec v) { *(unaligned_vec *)p = v; }
 INLINE vec load_some(const float *p, i64 n) { return n >= LANES ? load(p) : load_part(p, n); }
 INLINE void store_some(float *p, vec v, i64 n) { n >= LANES ? store(p, v) : store_part(p, v, n); }
 
-#ifndef HAS_TWOS
+#ifndef HAS_NARROW_TWO
 INLINE void narrow_two(char *p, ivec a, ivec b) { narrow(p, a), narrow(p + LANES, b); }
+#endif
 
+#ifndef HAS_DOT_PAIRS_TWO
 INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
   UNROLLED for (int v = 0; v < 2; v++) sums[v] = dot_pairs(sums[v], a, b[v]);
 }
@@ -125,9 +127,16 @@ INLINE vec first_lanes(vec v, i64 n, float filler) {
 
 INLINE ivec larger_integers(ivec a, ivec b) { return (ivec)blend(a > b, (vec)a, (vec)b); }
 
-// Like NumPy's maximum: NaN if either is.
+// The strict extremes are like NumPy's: NaN if either is. The bounds keep a NaN in `x`, and are not NaN themselves.
+#ifdef HAS_STRICT_EXTREMES
+INLINE vec at_least(float low, vec x) { return strict_maximum(splat(low), x); }
+INLINE vec at_most(float high, vec x) { return strict_minimum(splat(high), x); }
+#else
+INLINE vec at_least(float low, vec x) { return maximum(splat(low), x); }
+INLINE vec at_most(float high, vec x) { return minimum(splat(high), x); }
 INLINE vec strict_maximum(vec a, vec b) { return (vec)((ivec)maximum(a, b) | (a != a)); }
 INLINE vec strict_minimum(vec a, vec b) { return (vec)((ivec)minimum(a, b) | (a != a)); }
+#endif
 
 typedef float quad __attribute__((vector_size(16)));
 

@@ -8,12 +8,12 @@ INLINE vec evaluate(enum Function function, vec x, vec alpha) {
     case IDENTITY: return x;
     case LEAKY_RELU:
     case PRELU: return blend(x > 0, x, x * alpha);
-    case ELU: return blend(x > 0, x, alpha * exp_minus_one(minimum(splat(0), x)));
+    case ELU: return blend(x > 0, x, alpha * exp_minus_one(at_most(0, x)));
     case SIGMOID: return sigmoid(x);
     case TANH: return hyperbolic_tangent(x);
     case SWISH: return x * sigmoid(x);
-    case HSIGMOID: return minimum(splat(1), maximum(splat(0), (x + 3) * (1.0f / 6)));
-    case HSWISH: return x * minimum(splat(1), maximum(splat(0), (x + 3) * (1.0f / 6)));
+    case HSIGMOID: return at_most(1, at_least(0, (x + 3) * (1.0f / 6)));
+    case HSWISH: return x * at_most(1, at_least(0, (x + 3) * (1.0f / 6)));
     case GELU: return gelu(x);
     case GELU_TANH: return x * sigmoid(x * (1.59576912f + 0.0713548163f * x * x));
     case ABS: return absolute(x);
@@ -61,12 +61,12 @@ INLINE void activate(const Epilogue *e, float *y, i64 rows, i64 stride, i64 colu
   apply_function(e->function, y, y, rows, stride, columns, e->alpha, e->slopes ? e->slopes + column : NULL);
 }
 
-INLINE vec clamp(vec x, float low, float high) { return minimum(splat(high), maximum(splat(low), x)); }
+INLINE vec clamp(vec x, float low, float high) { return at_most(high, at_least(low, x)); }
 
 // Clamp some vectors, skipping an open end: minimum and maximum compete with the multiplications for their units.
 INLINE void clamp_all(vec *sums, int count, float low, float high) {
-  if (low != -INFINITY) UNROLLED for (int i = 0; i < count; i++) sums[i] = maximum(splat(low), sums[i]);
-  if (high != INFINITY) UNROLLED for (int i = 0; i < count; i++) sums[i] = minimum(splat(high), sums[i]);
+  if (low != -INFINITY) UNROLLED for (int i = 0; i < count; i++) sums[i] = at_least(low, sums[i]);
+  if (high != INFINITY) UNROLLED for (int i = 0; i < count; i++) sums[i] = at_most(high, sums[i]);
 }
 
 INLINE vec bias_at(const Epilogue *e, i64 column, i64 n) { return e->bias ? load_some(e->bias + column, n) : (vec){0}; }

@@ -31,11 +31,11 @@ INLINE vec exp2_of_product(vec x, float factor) {
   return exp2_fraction(x * factor - (rounded - ROUNDER)) * (vec)((uvec)rounded << 23);
 }
 
-INLINE vec exp_nonpositive(vec x) { return exp2_bounded(maximum(splat(-127), x * LOG2_E)); }
+INLINE vec exp_nonpositive(vec x) { return exp2_bounded(at_least(-127, x * LOG2_E)); }
 
 // Over the whole range. The power of two is applied in two halves, so that neither overflows early.
 INLINE vec exponential(vec x) {
-  x = minimum(splat(89), maximum(splat(-104), x));
+  x = at_most(89, at_least(-104, x));
   vec whole = (x * LOG2_E + ROUNDER) - ROUNDER, half = whole * 0.5f + ROUNDER, other = whole - (half - ROUNDER);
   vec rest = (x - whole * 0.693359375f) + whole * 2.12194440e-4f;  // ln 2 in two parts keeps this exact.
   return exp2_fraction(rest * LOG2_E) * (vec)((uvec)half << 23) * (vec)((uvec)(other + ROUNDER) << 23);
@@ -50,7 +50,7 @@ INLINE vec exp_minus_one(vec x) {
 }
 
 INLINE vec sigmoid(vec x) {
-  x = minimum(splat(127 / LOG2_E), maximum(splat(-127 / LOG2_E), x));
+  x = at_most(127 / LOG2_E, at_least(-127 / LOG2_E, x));
   const vec rounded = ROUNDER - x * LOG2_E, f = (ROUNDER - rounded) - x * LOG2_E, square = f * f;
   const vec even = 1 + square * 0.0480453014f, odd = f * (0.34657359f + square * 0.00277520543f), below = even - odd;
   return below / (below + (even + odd) * (vec)((uvec)rounded << 23));
@@ -70,16 +70,16 @@ INLINE vec normal_tail(vec x) {
 
 // The ratio is the square root of the normal tail; absolute error 2e-7.
 INLINE vec gelu(vec x) {
-  const vec size = minimum(splat(6), absolute(x));
+  const vec size = at_most(6, absolute(x));
   const vec root = POLYNOMIAL(size, 0.000474411245f, -0.0118080219f, 0.109732113f, -0.453692717f, 0.707106781f) /
                    POLYNOMIAL(size, 0.00029994535f, 0.00363607897f, -0.0160349342f, 0.138033864f, -0.242683654f, 1);
-  return maximum(splat(0), x) - size * root * root;
+  return at_least(0, x) - size * root * root;
 }
 
 INLINE vec error_function(vec x) {
   vec size = absolute(x);
   vec near_zero = x * POLYNOMIAL(x * x, 0.00471990788f, -0.0267581455f, 0.112828381f, -0.376126081f, 1.12837911f);
-  return blend(size < 0.5f, near_zero, with_sign_of(1 - 2 * normal_tail(minimum(splat(6), size * 1.41421356f)), x));
+  return blend(size < 0.5f, near_zero, with_sign_of(1 - 2 * normal_tail(at_most(6, size * 1.41421356f)), x));
 }
 
 // A scalar expression of `lane`, for each lane: for the rare functions and arguments that have no vector form.

@@ -1,7 +1,8 @@
 #define LANES 8
 #define MOST_VECTORS 3
 #define ACCUMULATORS 12
-#define HAS_TWOS 1
+#define HAS_NARROW_TWO 1
+#define HAS_DOT_PAIRS_TWO 1
 #define IN_REGISTER(x) __asm__("" : "+x"(x))
 #include "types.h"
 

@@ -1,11 +1,8 @@
+// SSE2, or plain C on a processor that has no header of its own.
 #define LANES 4
 #define MOST_VECTORS 2
 #define HAS_QUADS 0
-#ifdef __aarch64__
-#define ACCUMULATORS 16
-#else
 #define ACCUMULATORS 8  // Without FMA, each product needs a register of its own.
-#endif
 #define IN_REGISTER(x) (void)(x)
 #include "types.h"
 

@@ -7,10 +7,11 @@
 //   permute                 lane i of the result is lane from[i] of x
 //   lane_bits               one bit for each lane of a comparison
 //   widen_halves            2 * LANES int8 to int16, in memory
-//   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four uint8 and int8;
+//   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four bytes;
 //                           typed as floats, since casts around them make the compiler copy and spill sums
-//   HAS_TWOS                if it has its own narrow_two and dot_pairs_two (see basics.h)
-//   HAS_BYTE_MASKS          if it has its own widen_part and narrow_part
+//   QUAD_OFFSET             128 if the first operand of dot_quads is unsigned, and 0 if both are signed
+//   HAS_LANE_PRODUCTS       if it multiplies by one lane of a register, rather than by a broadcast from memory
+//   HAS_NARROW_TWO, HAS_DOT_PAIRS_TWO, HAS_BYTE_MASKS, HAS_STRICT_EXTREMES   if it has its own of those in basics.h
 //   IN_REGISTER             keeps the compiler from loading a value again for each use
 #pragma once
 
@@ -18,6 +19,10 @@
 #include <string.h>
 
 #include "../steps.h"
+
+#ifndef QUAD_OFFSET
+#define QUAD_OFFSET 128
+#endif
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))

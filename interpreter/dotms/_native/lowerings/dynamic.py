@@ -8,7 +8,7 @@ from dotms._ir.dtypes import FLOAT32, INT8, INT32
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.codes import code_panels, column_sums, has_terms_along, hold_codes
 from dotms._native.lowerings.epilogue import Epilogue, all_floats, suits, unfused
-from dotms._native.lowerings.gemm import PAIRS, QUADS, Microkernel, cut_product
+from dotms._native.lowerings.gemm import PAIRS, byte_kernel, cut_product
 from dotms._native.lowerings.registry import lower, lowers
 from dotms._native.machine import Scratch, divide_up, round_up
 from dotms._native.views import Sizes, View, WeightBuffer
@@ -97,15 +97,11 @@ class Bytes(NamedTuple):
     widens: bool = False
 
 
-def _kernel(asm: Assembler) -> Microkernel:
-    return QUADS if asm.machine.has_quads else PAIRS
-
-
 def _held(asm: Assembler, matrix: View) -> Bytes | None:
     """For a weight."""
     if not isinstance(matrix.buffer, WeightBuffer) or len(matrix.shape) != 2 or not matrix.buffer.traits.is_plain_int8:
         return None
-    matrix, kernel = matrix.broadcast((1, *matrix.shape)), _kernel(asm)
+    matrix, kernel = matrix.broadcast((1, *matrix.shape)), byte_kernel(asm.machine)
     if not (panels := code_panels(asm, matrix, kernel.per_word)) or not has_terms_along(matrix, 2):
         return None
     codes = hold_codes(asm, matrix, panels, summary=column_sums)
@@ -114,7 +110,7 @@ def _held(asm: Assembler, matrix: View) -> Bytes | None:
 
 def packed_bytes(asm: Assembler, q: View, scales: View, zero_points: View) -> Bytes:
     """For computed matrices, whose records broadcast to their columns."""
-    (*batch, depth, columns), kernel = q.shape, _kernel(asm)
+    (*batch, depth, columns), kernel = q.shape, byte_kernel(asm.machine)
     count, pitch = math.prod(batch), round_up(columns, asm.machine.usual_vectors * asm.machine.lanes)
     scales, zero_points = (
         asm.reshape(v.broadcast((*batch, 1, columns)), count, columns) for v in (scales, zero_points)
@@ -130,7 +126,7 @@ def packed_bytes(asm: Assembler, q: View, scales: View, zero_points: View) -> By
 def multiply_bytes(asm: Assembler, operand: Sequence[View], weights: Bytes, epilogue: Epilogue, shape: Sizes) -> View:
     """`operand` has the integers, and scales and zero points that broadcast to their rows."""
     q, *records = operand
-    machine, kernel, depth, columns = asm.machine, _kernel(asm), q.shape[-1], shape[-1]
+    machine, kernel, depth, columns = asm.machine, byte_kernel(asm.machine), q.shape[-1], shape[-1]
     scales, zero_points = (asm.reshape(view.broadcast((*q.shape[:-1], 1)), q.size // depth) for view in records)
     rows, words = q.size // (depth * weights.matrices), divide_up(depth, kernel.per_word)
     width, y = machine.usual_vectors * machine.lanes, asm.new(FLOAT32, shape)

@@ -50,7 +50,11 @@ class Microkernel(NamedTuple):
 
 FLOATS = Microkernel("FLOATS", FLOAT32)
 PAIRS = Microkernel("PAIRS", np.dtype(np.int16))
-QUADS = Microkernel("QUADS", INT8, input_offset=128)
+
+
+def byte_kernel(machine: Machine) -> Microkernel:
+    """The fastest for int8 operands."""
+    return Microkernel("QUADS", INT8, machine.quad_offset) if machine.has_quads else PAIRS
 
 
 class Packed(NamedTuple):
@@ -186,13 +190,12 @@ def _task_shape(machine: Machine, batches: int, rows: int, depth: int, columns: 
     if machine.threads == 1:
         return rows, panels * width
     cycles = batches * greater(rows, _FEW_ROWS) * (depth + 8) * columns / (2 * machine.lanes)
-    pieces = divide_up(machine.task_count(cycles), batches)
+    tasks = machine.task_count(cycles)
+    pieces, team = divide_up(tasks, batches), lesser(tasks, machine.threads)
     by_rows = greater(at_least(2 * rows, columns), at_least(1, lesser(pieces, panels)))
     # Memory serves threads unevenly, so those that wait for it get pieces to steal.
     waits = at_least(_FEW_ROWS, rows) * at_least(depth * columns, _STREAMED_WORDS)
-    column_pieces = select(by_rows, 1, lesser(panels, select(waits, pieces, machine.threads)))
-    beside_columns = machine.threads // traced_call(math.gcd, column_pieces, machine.threads)
-    row_pieces = select(
-        by_rows, lesser(pieces, greater(machine.threads, round_up(rows // 48, machine.threads))), beside_columns
-    )
+    column_pieces = select(by_rows, 1, lesser(panels, select(waits, pieces, team)))
+    beside_columns = team // traced_call(math.gcd, column_pieces, team)
+    row_pieces = select(by_rows, lesser(pieces, greater(team, round_up(rows // 48, team))), beside_columns)
     return divide_up(rows, lesser(row_pieces, divide_up(rows, 4))), divide_up(panels, column_pieces) * width

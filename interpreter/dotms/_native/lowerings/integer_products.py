@@ -11,7 +11,7 @@ from dotms._ir.quantization import Encoding
 from dotms._native.assembler import Assembler
 from dotms._native.lowerings.convolution import emit_convolution, emit_depthwise
 from dotms._native.lowerings.epilogue import Epilogue
-from dotms._native.lowerings.gemm import PAIRS, QUADS, Packed, pack
+from dotms._native.lowerings.gemm import PAIRS, Packed, byte_kernel, pack
 from dotms._native.machine import round_up
 from dotms._native.views import View
 from dotms._ops.math.activation_type import ActivationType, fused_bounds
@@ -90,8 +90,7 @@ def _prepare(
     is_depthwise = groups > 1 and weight.shape[3] == 1 and largest < _EXACT_IN_FLOAT
     if largest >= 2**31:
         return None
-    uses_quads = asm.machine.has_quads and not is_depthwise and rows.min() >= -128 and rows.max() <= 127
-    kernel = QUADS if uses_quads else PAIRS
+    kernel = byte_kernel(asm.machine) if not is_depthwise and rows.min() >= -128 and rows.max() <= 127 else PAIRS
     # The kernels multiply raw inputs, so the bias takes the zero point out.
     bias = bias - (source.zero_point + kernel.input_offset) * rows.sum(1)
     low, high = limits(activation, target)

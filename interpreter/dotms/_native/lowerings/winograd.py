@@ -53,8 +53,9 @@ def emit_winograd(
     tiles = images * divide_up(axes[0].output, unit) * divide_up(axes[1].output, unit)
     largest = machine.cache_scale * max(_FEWEST_TILES, _BLOCK_WORDS / (points * (channels + columns)))
     blocks = divide_up(tiles, even_piece(tiles, largest))
-    column_pieces = lesser(panels, divide_up(machine.threads, blocks))
-    blocks = select(at_least(blocks, machine.threads), round_up(blocks, machine.threads), blocks)
+    team = machine.team(tiles * nbytes / (8 * machine.lanes))
+    column_pieces = lesser(panels, divide_up(team, blocks))
+    blocks = select(at_least(blocks, team), round_up(blocks, team), blocks)
     task_tiles, task_columns = divide_up(tiles, blocks), divide_up(panels, column_pieces) * width
     # Planes are one cache line longer than they need be, so that they do not all fall into the same cache sets.
     in_plane, out_plane = (task_tiles * pitch + 16 for pitch in (round_up(channels, machine.lanes), task_columns))

@@ -82,8 +82,9 @@ def _fused(
     reach = (band_rows - 1) * vertical.stride + (vertical.kernel - 1) * vertical.dilation + 1
     ring_rows = lesser(reach, vertical.size) if expand else vertical.size
     # Each task expands again the rows that it shares with its neighbour, so there is one per thread.
-    task_rows = divide_up(vertical.output, divide_up(machine.threads, images))
     parts = [part for part in (expand, depthwise, project) if part]
+    team = lesser(machine.threads, sum(part.tasks for part in parts))
+    task_rows = divide_up(vertical.output, divide_up(team, images))
     ring_offset = scratch_for(parts)
     band_offset = ring_offset + round_up(ring_rows * horizontal.size * pixel_bytes if expand else 0, ALIGNMENT)
     ends = {"x": None if expand else fields["x"], "y": None if project else fields["y"]}

@@ -46,7 +46,7 @@ INLINE float weigh_row(float *scores, i64 keys, float largest, float scale) {
   const float factor = scale * LOG2_E, lowest = -127 / factor;
   vec total = {0};
   EACH_VECTOR(i, n, keys, {
-    const vec weight = first_lanes(exp2_of_product(maximum(splat(lowest), load(scores + i) - largest), factor), n, 0);
+    const vec weight = first_lanes(exp2_of_product(at_least(lowest, load(scores + i) - largest), factor), n, 0);
     store(scores + i, weight), total += weight;
   });
   return keys > LONGEST_SUM ? row_sum(scores, keys, 0, false) : lane_sum(total);

@@ -20,7 +20,9 @@ INLINE void find_rows(const Gemm *s, const char *x, Range rows, char *scratch, P
   const i64 row_bytes = s->depth * (s->arithmetic == PAIRS ? 2 : 4);
   char *patches = scratch + s->patches_at;
   if (s->gathers) gather_patches(s, x, rows, patches, row_bytes);
-  prepare_integers(s->gathers ? patches : x + rows.begin * row_bytes, scratch, m->rows * row_bytes, s->arithmetic);
+  const char *bytes = s->gathers ? patches : x + rows.begin * row_bytes;
+  if (s->arithmetic == QUADS && !QUAD_OFFSET) m->a = (const word *)bytes;
+  else prepare_integers(bytes, scratch, m->rows * row_bytes, s->arithmetic);
 }
 
 INLINE void multiply_words(const Gemm *s, Product *m, char *scratch) {

@@ -87,12 +87,13 @@ OUT_OF_LINE void gather_patches(const Gemm *shared, const char *x, Range pixels,
   }
 }
 
-// Pairs are int16. Quads are unsigned, so they get 128 added, which Python takes out of the bias.
+// Pairs are int16. Quads get QUAD_OFFSET added, which Python takes out of the bias.
 OUT_OF_LINE void prepare_integers(const char *restrict x, char *restrict to, i64 count, enum Arithmetic arithmetic) {
   if (arithmetic == QUADS) {
+    const uint32_t offsets = QUAD_OFFSET * 0x01010101u;
     i64 i = 0;
-    for (; i + (i64)sizeof(vec) <= count; i += sizeof(vec)) store(to + i, (vec)((uvec)load(x + i) ^ 0x80808080u));
-    for (; i < count; i++) to[i] = (char)(x[i] ^ 0x80);
+    for (; i + (i64)sizeof(vec) <= count; i += sizeof(vec)) store(to + i, (vec)((uvec)load(x + i) ^ offsets));
+    for (; i < count; i++) to[i] = (char)(x[i] ^ QUAD_OFFSET);
     return;
   }
   int16_t *wide = (int16_t *)to;

@@ -7,7 +7,12 @@
 #define USUAL_VECTORS (MOST_VECTORS == 4 ? 4 : 2)  // The panel width that runs fastest.
 #define STREAM_AHEAD 4096  // Bytes. Weights that are read once come faster from memory if asked for this early.
 #define MOST_ROWS 8  // More would run out of general registers.
-#define TILE_ROWS(vectors) (ACCUMULATORS / (vectors) < MOST_ROWS ? ACCUMULATORS / (vectors) : MOST_ROWS)
+#ifdef HAS_LANE_PRODUCTS  // Each row also holds its inputs in a register, and two are left for the weights.
+#define FITTING_ROWS(vectors) (30 / ((vectors) + 1))
+#else
+#define FITTING_ROWS(vectors) (ACCUMULATORS / (vectors))
+#endif
+#define TILE_ROWS(vectors) (FITTING_ROWS(vectors) < MOST_ROWS ? FITTING_ROWS(vectors) : MOST_ROWS)
 
 // Some rows of A times one panel of B. Pointers are already at the panel's first column.
 // Integer sums with no `scales` are stored as they are, in dense rows of whole vectors.
@@ -46,6 +51,27 @@ INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, in
   UNROLLED for (int r = 0; r < rows; r++) {
     multiply_add(sums + r * vectors, a[r] + k, weights, rows, vectors, arithmetic);
   }
+}
+
+INLINE void accumulate_four(vec *sums, const word *const *a, const word *b, i64 k, int rows, int vectors,
+                            enum Arithmetic arithmetic) {
+#ifdef HAS_LANE_PRODUCTS
+  vec x[MOST_ROWS];
+  UNROLLED for (int r = 0; r < rows; r++) x[r] = load(a[r] + k);
+  UNROLLED for (int i = 0; i < 4 * vectors; i++) {
+    const int lane = i / vectors;
+    vec weights = load(b + (k * vectors + i) * LANES), *column = sums + i % vectors;
+    if (arithmetic == PAIRS) weights = unzip_pairs(weights);
+    UNROLLED for (int turn = 0; turn < (arithmetic == PAIRS ? 2 * rows : rows); turn++) {
+      vec *sum = column + turn % rows * vectors;
+      if (arithmetic == FLOATS) *sum = add_lane_product(*sum, x[turn], lane, weights);
+      else if (arithmetic == QUADS) *sum = dot_lane_quads(*sum, x[turn], lane, weights);
+      else *sum = dot_lane_half(*sum, x[turn % rows], lane, turn / rows, weights);
+    }
+  }
+#else
+  UNROLLED for (int i = 0; i < 4; i++) accumulate(sums, a, b, k + i, rows, vectors, arithmetic);
+#endif
 }
 
 // The ending of a tile whose last vector is partly used. It also adds the bias, which whole tiles start from.
@@ -146,7 +172,7 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
         i64 at = 0;
         do __builtin_prefetch(ahead + at, 0, 2), __builtin_prefetch(ahead + at + half_panel, 0, 2);
         while ((at += 64) < ahead_step);
-        UNROLLED for (int i = 0; i < 4; i++) accumulate(sums, a, b, k + i, rows, vectors, arithmetic);
+        accumulate_four(sums, a, b, k, rows, vectors, arithmetic);
       }
     }
     for (; k < depth; k++) accumulate(sums, a, b, k, rows, vectors, arithmetic);
