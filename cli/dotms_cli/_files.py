@@ -24,7 +24,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             stream.write(content)
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
+        if os.name == "posix" and target.exists():  # Windows could neither move nor delete a read-only copy.
             shutil.copymode(target, unfinished)
         unfinished.replace(target)
     except OSError as error:

@@ -24,7 +24,9 @@ def encode_npz(arrays: Iterable[tuple[str, Array]], comment: bytes = b"") -> byt
             while not taken.isdisjoint((key, f"{key}.npy")):  # numpy.load finds an array under both.
                 key = f"{key}_{position}"
             taken.update((key, f"{key}.npy"))
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo()
+            entry.filename = f"{key}.npy"  # On Windows, the constructor would turn backslashes into slashes.
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.save(member, array.astype(bytes) if array.dtype == object else array, allow_pickle=False)
     return buffer.getvalue()
 

@@ -3,7 +3,9 @@
 Styles show in a terminal only; click drops them from a pipe.
 """
 
+import errno
 import os
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,10 +25,17 @@ def explain(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         message = f"out of memory: {error}".removesuffix(": ")
     elif isinstance(error, OSError) and error.strerror:
-        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        message = f"{error.filename}: {_reason(error)}" if error.filename else error.strerror
     else:
         message = str(error)
     return "\n".join(map(printable, message.split("\n")))
+
+
+def _reason(error: OSError) -> str | None:
+    # Windows denies permission to open a folder as a file. Listing one that is really closed sets `winerror`.
+    if sys.platform == "win32" and error.errno == errno.EACCES and not error.winerror and os.path.isdir(error.filename):
+        return os.strerror(errno.EISDIR)
+    return error.strerror
 
 
 def tell(message: str) -> None:

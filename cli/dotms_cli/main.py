@@ -59,6 +59,10 @@ def _show_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> Non
         import dotms
 
         click.echo(f"dotms {dotms.__version__}")
+        try:
+            click.echo(f"Core: {dotms.instruction_set() or 'none, so models run on NumPy'}")
+        except dotms.Error as error:
+            raise click.ClickException(explain(error)) from None
         ctx.exit()
 
 
@@ -69,7 +73,7 @@ def _show_version(ctx: click.Context, _: click.Parameter, is_given: bool) -> Non
     is_eager=True,
     expose_value=False,
     callback=_show_version,
-    help="Show the version and exit.",
+    help="Show the version and the C core's instruction set, and exit.",
 )
 def cli() -> None:
     """Run and explain MindSpore Lite .ms models."""

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from dotms._errors import Error, InputError, InvalidModelError, LimitError, UnsupportedError
-from dotms._interpreter import Interpreter
+from dotms._interpreter import Interpreter, instruction_set
 from dotms._ir.quantization import Quantization
 from dotms._model import Model, load
 from dotms._runtime.outputs import Outputs
@@ -84,6 +84,7 @@ __all__ = [
     "dump",
     "explain",
     "inspect",
+    "instruction_set",
     "load",
     "to_dot",
     "upgrade",

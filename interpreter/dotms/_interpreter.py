@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,6 +22,7 @@ from dotms._runtime.inputs import Inputs, convert_inputs, dequantize_output, in_
 from dotms._runtime.observe import find_tensors, watching
 from dotms._runtime.outputs import Outputs
 from dotms._runtime.runner import Runner
+from dotms._system import usable_cores
 
 _MOST_THREADS = 1024
 _MOST_SELECTIONS = 8
@@ -52,7 +52,7 @@ class Interpreter:
         require_supported(stored_graph(self._model))
         graph = prepared_graph(self._model)
         input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])  # Refuses inputs of no known type.
-        self._runner = Runner(graph, _make_backend(backend, threads or _usable_cores(), int(max_memory)), timeout)
+        self._runner = Runner(graph, _make_backend(backend, threads or usable_cores(), int(max_memory)), timeout)
         self._names = tuple(tensor.name for tensor in graph.outputs)
         self._selections = BoundedCache[tuple[tuple[Tensor, ...], Runner]](_MOST_SELECTIONS)
 
@@ -116,6 +116,15 @@ class Interpreter:
         return tensors, self._runner.with_graph(narrowed)
 
 
+def instruction_set() -> str | None:
+    """The instruction set that a new Interpreter's C core would use, such as "avx2". None if there is no core."""
+    try:
+        from dotms._native.machine import instruction_set_name
+    except ImportError:
+        return None
+    return instruction_set_name()
+
+
 def runner_of(interpreter: Interpreter) -> Runner:
     """The tools' one way to see an interpreter's graph and limits, and to run it with an observer or a recording."""
     return interpreter._runner
@@ -130,10 +139,6 @@ def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) ->
         raise InputError(f"max_memory must be a positive number of bytes, not {max_memory!r}")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _make_backend(name: str, threads: int, max_memory: int) -> Backend:

@@ -9,6 +9,7 @@ import pickle
 import platform
 import re
 import signal
+import sys
 import threading
 import time
 import tracemalloc
@@ -23,7 +24,7 @@ import dotms
 from support import BACKENDS, Builder
 
 WEIGHT = np.random.default_rng(0).standard_normal((96, 160)).astype(np.float32)
-needs_proc = pytest.mark.skipif(not Path("/proc/self/task").is_dir(), reason="threads are counted in /proc")
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="threads are counted in /proc")
 
 
 def layer():
@@ -111,6 +112,7 @@ def test_the_constants_of_a_pickled_model_cannot_be_changed_through_an_output():
     np.testing.assert_array_equal(net.run([])[0], WEIGHT)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="only POSIX has fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_forked_child_uses_and_drops_its_parents_interpreter():
     net = dotms.Interpreter(layer(), threads=3)
@@ -188,9 +190,10 @@ def test_plans_for_old_shapes_are_forgotten():
     assert sizes[-1] < 1.3 * sizes[550]
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the rounding mode's number is x86's")
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="the rounding mode's number is x86's")
 def test_the_callers_floating_point_mode_is_kept():
-    libm, upward = ctypes.CDLL(ctypes.util.find_library("m")), 0x800
+    library, upward = ("ucrtbase", 0x200) if sys.platform == "win32" else (ctypes.util.find_library("m"), 0x800)
+    libm = ctypes.CDLL(library)
     net, x, tiny = dotms.Interpreter(layer(), threads=2), rows(64), np.float32(1e-40)
     expected = net.run([x])[0]
     assert tiny * np.float32(2) > 0  # Subnormal numbers still count.
@@ -230,6 +233,7 @@ def test_bad_options_are_named(options):
 
 def test_the_guides_example_prints_what_the_guide_shows(monkeypatch, capsys):
     monkeypatch.chdir(Path(__file__).parents[2])
-    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", Path("docs/embedding.md").read_text(), re.DOTALL)[:2]
+    guide = Path("docs/embedding.md").read_text(encoding="utf-8")
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", guide, re.DOTALL)[:2]
     exec(code, {})
     assert capsys.readouterr().out == shown

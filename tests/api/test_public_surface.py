@@ -80,7 +80,7 @@ def surface():
 
 
 def recorded():
-    return set(RECORD.read_text().splitlines())
+    return set(RECORD.read_text(encoding="utf-8").splitlines())
 
 
 def test_nothing_has_vanished():

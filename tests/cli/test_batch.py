@@ -10,6 +10,7 @@ from distributed import LocalCluster
 
 from dotms_cli._batch import cluster as cluster_module
 from dotms_cli._batch.job import Job
+from support.platforms import needs_fifos, needs_links
 
 BATCH = ("batch", "digits.ms", "in", "-o", "out")
 
@@ -36,15 +37,21 @@ def check_results(expected):
         np.testing.assert_allclose(result(name), probabilities, atol=1e-5)
 
 
-def test_a_bad_file_is_reported_and_the_rest_go_on(dotms, digits):
-    Path("in/0bad.npy").write_bytes(b"oops")
-    Path("in/1gone.npy").symlink_to("nowhere")
-    os.mkfifo("in/2pipe.npy")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda path: path.write_bytes(b"oops"),
+        pytest.param(lambda path: path.symlink_to("nowhere"), marks=needs_links),
+        pytest.param(lambda path: os.mkfifo(path), marks=needs_fifos),
+    ],
+)
+def test_a_bad_file_is_reported_and_the_rest_go_on(dotms, digits, make):
+    make(Path("in/0bad.npy"))
     np.save("in/3shape.npy", np.zeros(3))
     report = dotms(*BATCH, status=1)
-    assert report.stdout == "6 done, 0 already done, 4 failed\n"
+    assert report.stdout == "6 done, 0 already done, 2 failed\n"
     failed = [line.split(": ")[1] for line in report.stderr.splitlines() if line.startswith("Failed")]
-    assert failed == ["0bad.npy", "1gone.npy", "2pipe.npy", "3shape.npy"]
+    assert failed == ["0bad.npy", "3shape.npy"]
     check_results(digits)
 
 

@@ -19,7 +19,7 @@ def test_json_and_trace(dotms):
     names = ["convolution", "pooling", "features", "logits", "probabilities"]
     assert [row["nodes"][0] for row in dotms.json(*arguments, "--profile")["profile"]["nodes"]] == names
     assert dotms.json(*arguments, "--trace", "trace.json")["profile"] is None
-    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    events = json.loads(Path("trace.json").read_text(encoding="utf-8"))["traceEvents"]
     assert [event["args"]["nodes"][0] for event in events if event["cat"] == "node"] == names
     assert "would overwrite" in dotms.error(*arguments, "--trace", "seven.png", status=2)
 
@@ -36,7 +36,7 @@ def test_growing_sizes(dotms):
     profile = dotms.json(*arguments, "--grow", "pa*=10", "--profile", "--trace", "trace.json")["profile"]
     assert [row["op"] for row in profile["overheads"]] == ["(planning)", "(Python)"]
     assert sum(row["seconds"] for row in profile["nodes"] + profile["overheads"]) == pytest.approx(profile["seconds"])
-    assert "float32[1, 1, 41]" in Path("trace.json").read_text()
+    assert "float32[1, 1, 41]" in Path("trace.json").read_text(encoding="utf-8")
     assert "no open size 'width' to grow; it has 'length', 'past'" in dotms.error(*arguments, "--grow", "width")
     assert "positive step" in dotms.error(*arguments, "--grow", "past=0", status=2)
 

@@ -1,11 +1,13 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support import Builder
+from support.platforms import IS_WINDOWS
 
 MODEL = "--modelFile=sum.ms"
 CHECK = (MODEL, "--inputShape=b:1,2;a:0:2,2", "--inDataFile=a.bin,b.bin,", "--benchmarkDataFile=sum.out")
@@ -76,7 +78,7 @@ def test_strings_are_compared_exactly(dotms):
     dotms.echo((1,), dtype=object)
     Path("x.bin").write_text("two words")
     for text, status in ("two words", 0), ("two birds", 255):
-        Path("x.out").write_text(f"x 1 1\n{text}\n")
+        Path("x.out").write_text(f"x 1 1\n{text}\n", encoding="utf-8")
         dotms("benchmark", "--modelFile=echo.ms", "--inDataFile=x.bin", "--benchmarkDataFile=x.out", status=status)
 
 
@@ -117,7 +119,7 @@ def dumps(dotms, monkeypatch):
         Path("dump.json").write_text(json.dumps({"common_dump_settings": {"path": "dumps"} | settings}))
         monkeypatch.setenv("MINDSPORE_DUMP_CONFIG", "dump.json")
         dotms("benchmark", *arguments, status=status)
-        return {str(path.relative_to("dumps")): path.read_bytes() for path in Path("dumps").glob("*/*")}
+        return {path.relative_to("dumps").as_posix(): path.read_bytes() for path in Path("dumps").glob("*/*")}
 
     return run
 
@@ -131,6 +133,23 @@ def test_dumps(dumps):
         "default/twice_input_1_shape_1_Float32_NHWC.bin": [2],
         "default/twice_output_0_shape_2_2_Float32_NHWC.bin": [22, 44, 26, 48],
     }
+
+
+def test_every_tensor_gets_a_legal_file_of_its_own(dotms, dumps):
+    g = Builder()
+    x = g.input("x", (1,))
+    for name in ["add:0", "aux/add", "a/b", "a.b", "sum", "SUM"]:
+        x = g.AddFusion(x, np.float32([1]), name=name)
+    Path("chain.ms").write_bytes(g.build(x))
+    np.float32([0]).tofile("x.bin")
+    files = dumps("--modelFile=chain.ms", "--inDataFile=x.bin", dump_mode=0)
+    stems = [*(["add%3A0", "aux%2Eadd"] if IS_WINDOWS else ["add:0", "aux.add"]), "a.b", "a.b~2", "sum"]
+    stems.append("SUM" if sys.platform == "linux" else "SUM~2")
+    saved = [files[f"default/{stem}_output_0_shape_1_Float32_NHWC.bin"] for stem in stems]
+    assert np.frombuffer(b"".join(saved), np.float32).tolist() == [1, 2, 3, 4, 5, 6]
+    report = dotms("diff", "chain.ms", "dumps/default", "--json").stdout
+    assert "add:0" in report
+    assert "aux/add" in report
 
 
 def test_dump_settings(dumps):

@@ -38,6 +38,6 @@ def test_dot(dotms):
     drawing = dotms("inspect", "digits.ms", "--dot").stdout
     assert drawing.startswith("digraph")
     assert "It can run." in dotms("inspect", "digits.ms", "--dot", "graph.dot").stdout
-    assert Path("graph.dot").read_text() == drawing
+    assert Path("graph.dot").read_text(encoding="utf-8") == drawing
     assert "would overwrite" in dotms.error("inspect", "digits.ms", "--dot", "digits.ms", status=2)
     assert "needs a file" in dotms.error("inspect", "digits.ms", "--json", "--dot", status=2)

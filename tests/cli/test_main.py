@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shlex
@@ -12,17 +13,20 @@ import pytest
 
 from dotms import __version__
 from dotms._ir.record import Record
+from dotms_cli._streams import standard_streams
 from dotms_cli.main import cli
 from support import Builder
+from support.platforms import IS_WINDOWS, needs_posix_shell
 
 COMMAND = [sys.executable, "-m", "dotms_cli"]
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-needs_full_disk = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")
+needs_full_disk = pytest.mark.skipif(IS_WINDOWS or not os.path.exists("/dev/full"), reason="it needs /dev/full")
 
 
 def in_shell(line, **environment):
     environment = os.environ | {"PYTHONUNBUFFERED": ""} | environment
-    return subprocess.run(f"{shlex.join(COMMAND)} {line}", shell=True, capture_output=True, text=True, env=environment)
+    line = f"{(subprocess.list2cmdline if IS_WINDOWS else shlex.join)(COMMAND)} {line}"
+    return subprocess.run(line, shell=True, capture_output=True, encoding="utf-8", env=environment)
 
 
 def save_with_external_weights(location):
@@ -33,8 +37,14 @@ def save_with_external_weights(location):
     Path("external.ms").write_bytes(g.build(g.AddFusion(g.input("x", [1]), weights, name="größe")))
 
 
-def test_version_and_help(dotms):
-    assert dotms("--version").stdout == f"dotms {__version__}\n" == f"dotms {version('dotms')}\n"
+def test_version_and_help(dotms, monkeypatch):
+    assert __version__ == version("dotms")
+    monkeypatch.setenv("DOTMS_ISA", "baseline")
+    assert dotms("--version").stdout == f"dotms {__version__}\nCore: baseline\n"
+    monkeypatch.setenv("DOTMS_ISA", "mmx")
+    assert dotms("--version", status=1).stderr.startswith("Error: DOTMS_ISA is 'mmx'")
+    monkeypatch.setitem(sys.modules, "dotms._native.machine", None)
+    assert dotms("--version").stdout.endswith("\nCore: none, so models run on NumPy\n")
     assert {"batch", "run", "shapes"} <= set(dotms("--help").stdout.split())
 
 
@@ -88,14 +98,53 @@ def test_a_warning_is_one_plain_line(dotms, monkeypatch):
     assert dotms("shapes", "digits.ms", "--json").stderr == "Warning: two lines\n"
 
 
-def test_a_closed_pipe_ends_quietly(dotms):
+@pytest.mark.parametrize(("line", "status"), [("shapes digits.ms", 1), ("benchmark --modelFile=xor_v0.ms", 255)])
+def test_a_closed_pipe_ends_quietly(dotms, line, status):
     reader, writer = os.pipe()
     os.close(reader)
-    result = subprocess.run([*COMMAND, "shapes", "digits.ms"], stdout=writer, stderr=subprocess.PIPE)
+    result = subprocess.run([*COMMAND, *line.split()], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert (result.returncode, result.stderr) == (1, b"")
+    assert (result.returncode, result.stderr) == (status, b"")
 
 
+def test_redirected_text_is_utf8(dotms):
+    Path("labels.txt").write_text("\n".join("零一二三四五六七八九"), encoding="utf-8")
+    settings = {"LC_ALL": "C.UTF-8", "PYTHONIOENCODING": "", "PYTHONUTF8": "0"}
+    results = in_shell("run digits.ms -i seven.png --labels labels.txt", **settings).stdout
+    assert "七" in results
+    assert "████" in results
+    assert "'七.ms'" in in_shell("shapes 七.ms", **settings).stderr
+
+
+def test_a_console_is_left_to_python(monkeypatch):
+    console = io.TextIOWrapper(io.BytesIO(), "utf-8")  # Like Windows's, it does not rest on a FileIO.
+    monkeypatch.setattr(sys, "stdout", console)
+    monkeypatch.setattr(sys, "stderr", console)
+    with standard_streams():
+        assert sys.stdout is sys.stderr is console
+
+
+def test_ctrl_c_ends_a_running_command(dotms):
+    script = (
+        "import signal, threading, dotms, dotms_cli.main\n"
+        "def bench(*arguments, bench=dotms.bench, **options):\n"
+        "    threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()\n"
+        "    bench(*arguments, **options)\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "dotms.bench = bench; dotms_cli.main.main()"
+    )
+    command = [sys.executable, "-c", script, "bench", "xor_v0.ms", "--runs", "1000000000"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (130, "Interrupted.")
+
+
+@pytest.mark.parametrize("line", ["shapes in.npy", "run xor_v0.ms -i in.npy", "run xor_v0.ms --random -o in.npy"])
+def test_a_folder_given_as_a_file_is_called_one(dotms, line):
+    os.mkdir("in.npy")
+    assert dotms.error(*line.split()).endswith(": Is a directory\n")
+
+
+@needs_posix_shell
 @pytest.mark.parametrize("redirection", ["2>&-", ">&- 2>&-", pytest.param("2>/dev/full", marks=needs_full_disk)])
 def test_lost_messages_stop_no_work_and_change_no_status(dotms, redirection):
     Path("in").mkdir()
@@ -121,6 +170,7 @@ def test_results_for_a_full_disk_are_one_error(dotms, line, status, prefix):
     assert (result.returncode, result.stderr) == (status, f"{prefix}: No space left on device\n")
 
 
+@needs_posix_shell
 def test_a_profile_needs_no_standard_output(dotms):
     result = in_shell("benchmark --modelFile=digits.ms --inputShapes=1,8,8,1 --timeProfiling >&-")
     assert (result.returncode, result.stderr) == (0, "")

@@ -1,10 +1,14 @@
 import os
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from dotms_cli.main import cli
 from support import Builder, assert_same
+from support.platforms import IS_WINDOWS, needs_links
 
 
 def echo_of(dotms, array):
@@ -77,7 +81,8 @@ def test_saving_keeps_the_order_whatever_the_names(dotms):
     dotms.echo(*[(size,) for size in range(len(names))], names=names)
     saved = dotms.arrays("echo.ms", "--random")
     assert [array.size for array in saved.values()] == list(range(len(names)))
-    assert list(saved)[:8] == ["z", "file", "allow_pickle", "/a/b:0", "z_4", "z.npy_5", "__/up", "nul\\x00"]
+    escaped = "nul/x00" if IS_WINDOWS else "nul\\x00"  # There, numpy.load shows backslashes as slashes.
+    assert list(saved)[:8] == ["z", "file", "allow_pickle", "/a/b:0", "z_4", "z.npy_5", "__/up", escaped]
 
 
 def test_a_failed_save_leaves_the_old_file(dotms, monkeypatch):
@@ -91,6 +96,25 @@ def test_a_failed_save_leaves_the_old_file(dotms, monkeypatch):
     assert (sorted(os.listdir()), Path("out.npz").read_bytes()) == (before, b"old")
 
 
+def test_a_backslash_in_a_name_is_saved_and_found_again(dotms):
+    dotms.echo((1,), (2,), names=["a\\b", "a/b"])
+    dotms("run", "echo.ms", "--random", "-o", "first.npz")
+    with zipfile.ZipFile("first.npz") as saved:
+        assert [member.orig_filename for member in saved.infolist()] == ["a\\b.npy", "a/b.npy"]
+    dotms.echo((2,), (1,), names=["a/b", "a\\b"])
+    assert [output["shape"] for output in dotms.json("run", "echo.ms", "-i", "first.npz")["outputs"]] == [[2], [1]]
+
+
+def test_saving_over_a_read_only_file_leaves_nothing_behind(dotms):
+    Path("out.npz").write_bytes(b"old")
+    Path("out.npz").chmod(0o444)
+    before = sorted(os.listdir())
+    CliRunner().invoke(cli, ["run", "xor_v0.ms", "--random", "-o", "out.npz"])  # Only Windows refuses.
+    assert sorted(os.listdir()) == before
+    assert Path("out.npz").read_bytes() == b"old" or not Path("out.npz").stat().st_mode & 0o200
+
+
+@needs_links
 def test_saving_follows_a_link(dotms):
     Path("out.npz").symlink_to("real.npz")
     dotms.arrays("xor_v0.ms", "--random")

@@ -6,6 +6,7 @@ import pytest
 
 from dotms._ir.record import Record
 from support import Builder
+from support.platforms import needs_links
 
 
 def test_the_new_file_gives_the_same_answers(dotms):
@@ -21,7 +22,7 @@ def test_json(dotms):
     assert report == {"output": "new.ms", "bytes": size, "source_schema": "current", "shapes_stored": 0}
 
 
-@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize("link", [None, pytest.param(os.symlink, marks=needs_links), os.link])
 def test_never_overwrites_the_source(dotms, link):
     before, target = Path("xor_v0.ms").read_bytes(), "alias.ms" if link else "./xor_v0.ms"
     if link:

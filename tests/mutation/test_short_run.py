@@ -1,8 +1,12 @@
+import sys
+
 import pytest
 
 from mutation import campaign
 from mutation.mutants import Mutant, mutant
 from mutation.trial import try_mutant
+
+needs_cap = pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps the address space")
 
 
 def test_the_corpus_is_sound(tmp_path):
@@ -31,7 +35,7 @@ def test_damaged_models_give_a_result_or_an_error(tmp_path):
     [
         ("os._exit(9)", "ended with status 9"),
         ("warnings.warn('stray')", "UserWarning: stray"),
-        ("np.ones(2**31, np.uint8)", "got past max_memory"),
+        pytest.param("np.ones(2**31, np.uint8)", "got past max_memory", marks=needs_cap),
         ("results = [x + 1 if planner.backend.specializes else x for x in results]", "the backends differ"),
     ],
 )

@@ -4,7 +4,6 @@ import faulthandler
 import json
 import os
 import pickle
-import resource
 import sys
 import traceback
 import warnings
@@ -20,8 +19,11 @@ _PATIENCE = 20  # Seconds per mutant.
 def work(folder, seeds):
     corpus = pickle.loads((folder / "corpus.pickle").read_bytes())
     if "ASAN_OPTIONS" not in os.environ:
-        resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE, _ADDRESS_SPACE))
         faulthandler.enable()
+        if sys.platform == "linux":  # Windows has no such cap, and macOS does not enforce it.
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_AS, (_ADDRESS_SPACE, _ADDRESS_SPACE))
     warnings.simplefilter("error")
     for seed in seeds:
         faulthandler.dump_traceback_later(_PATIENCE, exit=True)  # This watchdog needs no GIL.

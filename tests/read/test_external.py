@@ -7,6 +7,7 @@ import dotms
 from dotms._ir.record import Record
 from dotms._read.file import read_file
 from support import Builder, assert_same
+from support.platforms import needs_fifos, needs_links
 
 WEIGHTS = np.float32([1, -2, 3.5])
 
@@ -45,6 +46,7 @@ def test_external_data_may_be_packed(folder):
     assert_same(value(save(folder, "packed", 0, 2, dtype=np.int8, quant=[{"num_bits": 3}])), np.int8([-4, -1, 0]))
 
 
+@needs_links
 def test_links_may_not_leave_the_folder(folder):
     (folder / "near").symlink_to("weights/w.msw")
     (folder / "up").symlink_to("..")
@@ -59,10 +61,22 @@ def test_paths_may_not_leave_the_folder(folder):
             value(save(folder, location))
 
 
-@pytest.mark.parametrize("location", ["pipe", "weights", "", "missing", "loop", "nul\0"])
+@pytest.mark.parametrize(
+    "location",
+    [
+        pytest.param("pipe", marks=needs_fifos),
+        "weights",
+        "",
+        "missing",
+        pytest.param("loop", marks=needs_links),
+        "nul\0",
+    ],
+)
 def test_only_regular_files_are_read(folder, location):
-    os.mkfifo(folder / "pipe")
-    (folder / "loop").symlink_to("loop")
+    if location == "pipe":
+        os.mkfifo(folder / "pipe")
+    if location == "loop":
+        (folder / "loop").symlink_to("loop")
     with pytest.raises(dotms.InvalidModelError, match="weight file"):
         value(save(folder, location))
 

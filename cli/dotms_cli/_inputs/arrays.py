@@ -32,9 +32,10 @@ def read_npz(content: bytes, names: Sequence[str], free: Sequence[int]) -> dict[
         _reporting_damage(".npz", zipfile.BadZipFile, *_HEADER_FAULTS, *_ARCHIVE_FAULTS),
         zipfile.ZipFile(io.BytesIO(content)) as archive,
     ):
-        keys = [member.removesuffix(".npy") for member in archive.namelist() if member.endswith(".npy")]
+        members = {member.orig_filename: member for member in archive.infolist()}  # With backslashes on Windows too.
+        keys = [name.removesuffix(".npy") for name in members if name.endswith(".npy")]
         chosen = _choose_keys(keys, names, free)
-        return {position: read_npy(archive.read(f"{key}.npy")) for position, key in chosen.items()}
+        return {position: read_npy(archive.read(members[f"{key}.npy"])) for position, key in chosen.items()}
 
 
 def _choose_keys(keys: Sequence[str], names: Sequence[str], free: Sequence[int]) -> dict[int, str]:

@@ -102,7 +102,7 @@ def _print_as_text(timings: "Timings") -> None:
         ("mean", _time_text(timings.mean) + (f"; profiled, {_time_text(profile.seconds)}" if profile else "")),
         ("spread", spread),
         ("extremes", f"{_time_text(timings.minimum)} to {_time_text(timings.maximum)}"),
-        ("peak memory", "unknown" if timings.peak_memory is None else bytes_text(timings.peak_memory)),
+        ("peak memory", bytes_text(timings.peak_memory)),
     )
 
 

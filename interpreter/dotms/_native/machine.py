@@ -141,6 +141,10 @@ def _aligned(nbytes: int) -> Array:
     return memory[-engine.address(memory) % unit :][:nbytes]
 
 
+def instruction_set_name() -> str:
+    return engine.INSTRUCTION_SETS[choose_instruction_set()][0]
+
+
 def choose_instruction_set() -> int:
     highest = os.environ.get("DOTMS_ISA", "").lower() or _ISA_ORDER[-1]
     if highest not in _ISA_ORDER:

@@ -27,7 +27,7 @@ _JOB_BYTES = 512
 def call_program(machine: Machine, program: Program, state: RunState, arrays: Iterable[Array]) -> int:
     """Returns the program's exit number."""
     arena = machine.take_arena(program.arena_bytes)
-    seconds = math.inf if state.timeout is None else state.deadline - time.monotonic()
+    seconds = math.inf if state.timeout is None else state.deadline - time.perf_counter()
     totals: Any = np.zeros((len(program.labels), 2)) if state.recording else None
     clock, start = (engine.address(totals), time.perf_counter()) if state.recording else (0, 0)
     try:

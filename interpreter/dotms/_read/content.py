@@ -4,17 +4,16 @@ The file itself is not mapped: replacing it would then change a running model, o
 """
 
 import itertools
-import mmap
 import os
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from dotms._errors import InvalidModelError
 from dotms._ir.dtypes import Array
+from dotms._system import give_back, plain_reason, prefer_huge_pages, private_pages
 
 _LARGEST_FILE = 2**31  # FlatBuffers offsets reach no further.
 _PIECE = 2**20
@@ -23,11 +22,11 @@ _PIECE = 2**20
 class Content:
     def __init__(self, size: int) -> None:
         try:
-            self._pages = mmap.mmap(-1, size or 1, access=mmap.ACCESS_COPY)
+            self._pages = private_pages(size or 1)
         except OSError:
             raise MemoryError from None
         self.bytes = memoryview(self._pages)[:size]
-        self._advise("MADV_HUGEPAGE", 0, size)  # They fill faster.
+        prefer_huge_pages(self._pages, is_wanted=True)  # They fill faster.
 
     @classmethod
     def of_bytes(cls, given: bytes | bytearray | memoryview) -> "Content":
@@ -50,11 +49,11 @@ class Content:
                 content.bytes = content.bytes[: stream.readinto(content.bytes)]
                 return content
         except (OSError, ValueError) as error:
-            raise InvalidModelError(f"cannot read {str(path)!r}: {getattr(error, 'strerror', error)}") from None
+            raise InvalidModelError(f"cannot read {str(path)!r}: {plain_reason(error)}") from None
 
     def keep_only(self, vectors: Sequence[Array]) -> None:
         """Free all but these arrays now, and each of them once it and its views are gone. Nothing else may read it."""
-        self._advise("MADV_NOHUGEPAGE", 0, len(self.bytes))  # Or the system would fill the holes again.
+        prefer_huge_pages(self._pages, is_wanted=False)  # Or the system would fill the holes again.
         base = _address(np.frombuffer(self.bytes, np.uint8))
         ordered = sorted(vectors, key=_address)
         starts, reach = [_address(vector) - base for vector in ordered] + [len(self.bytes)], 0
@@ -66,14 +65,7 @@ class Content:
         self._free(reach, len(self.bytes))
 
     def _free(self, start: int, stop: int) -> None:
-        self._advise("MADV_DONTNEED", start, stop)
-
-    def _advise(self, advice: str, start: int, stop: int) -> None:
-        """For the whole pages in a range. Only memory use depends on whether the system takes it."""
-        start, stop = start + -start % mmap.PAGESIZE, stop - stop % mmap.PAGESIZE
-        if start < stop and hasattr(mmap, advice):
-            with suppress(OSError):
-                self._pages.madvise(getattr(mmap, advice), start, stop - start)
+        give_back(self._pages, start, stop)
 
 
 def _address(array: Array) -> int:

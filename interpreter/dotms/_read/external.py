@@ -11,6 +11,7 @@ from dotms._errors import InputError, InvalidModelError
 from dotms._ir.dtypes import Array
 from dotms._ir.record import Record
 from dotms._read.budget import Budget
+from dotms._system import plain_reason
 
 
 def read_external(entries: Sequence[Record], folder: Path | None, budget: Budget) -> Array:
@@ -32,9 +33,7 @@ def read_external(entries: Sequence[Record], folder: Path | None, budget: Budget
             stream.seek(offset)
             return data[: stream.readinto(data.data)]
     except (OSError, ValueError) as error:
-        raise InvalidModelError(
-            f"cannot read its weight file {location!r}: {getattr(error, 'strerror', error)}"
-        ) from None
+        raise InvalidModelError(f"cannot read its weight file {location!r}: {plain_reason(error)}") from None
 
 
 def file_name(text: str) -> str:

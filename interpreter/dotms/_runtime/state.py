@@ -80,13 +80,13 @@ class RunState:
 
     def __init__(self, timeout: float | None, observer: Observer | None = None, recording: Recording | None = None):
         self.timeout = timeout
-        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self.deadline = math.inf if timeout is None else time.perf_counter() + timeout
         self.observer = observer
         self.recording = recording
         self.loop_waits: dict[int, int] = {}  # By a native loop's id: the trips to make before it is entered again.
 
     def check_time(self) -> None:
-        if self.timeout is not None and time.monotonic() > self.deadline:
+        if self.timeout is not None and time.perf_counter() > self.deadline:
             raise self.timed_out()
 
     def timed_out(self) -> LimitError:

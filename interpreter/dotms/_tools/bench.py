@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from dotms._model import Model
 from dotms._read.file import ModelSource
 from dotms._runtime.inputs import Inputs
 from dotms._runtime.state import Recording
+from dotms._system import peak_memory
 from dotms._tools.observing import input_arrays
 from dotms._tools.profile import Profile, Profiler
 
@@ -40,8 +40,8 @@ class Timings:
     median: float
     percentile_90: float
     maximum: float
-    peak_memory: int | None
-    """The most bytes that the whole process has had resident since it started. None on Windows."""
+    peak_memory: int
+    """The most bytes that the whole process has had resident since it started."""
     profile: Profile | None
     mean: float
     """Unlike the median, it counts costs that only some runs pay, such as planning for new sizes."""
@@ -86,7 +86,7 @@ def bench(
 
     (first_run,) = map(timed_run, _take(feeds, 1, seconds))
     times = list(map(timed_run, _take(feeds, runs, seconds)))
-    peak_memory = _peak_memory()
+    peak = peak_memory()
     profiler = Profiler()
     for arrays in _take(feeds, runs, seconds) if profile else ():
         recording, start = Recording(), time.perf_counter()
@@ -104,7 +104,7 @@ def bench(
         median=median,
         percentile_90=high,
         maximum=maximum,
-        peak_memory=peak_memory,
+        peak_memory=peak,
         profile=profiler.profile() if profile else None,
         mean=sum(times) / len(times),
     )
@@ -118,11 +118,3 @@ def _take(feeds: Iterator[list[Array]], runs: int | None, seconds: float) -> Ite
             return
     if count < (runs or 1):
         raise InputError("the inputs ran out: the first run, each timed run and each profiled run takes its own")
-
-
-def _peak_memory() -> int | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

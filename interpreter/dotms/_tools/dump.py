@@ -18,6 +18,7 @@ from dotms._ir.quantization import Quantization
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Closure, TensorList, Value
 from dotms._runtime.inputs import Inputs
+from dotms._system import plain_reason
 from dotms._tools.atomic import write_whole
 from dotms._tools.observing import input_arrays, observe_all
 
@@ -55,7 +56,7 @@ def dump(
         finally:
             writer.finish()
     except OSError as error:
-        raise InputError(f"cannot dump to {os.fspath(folder)!r}: {error.strerror}") from None
+        raise InputError(f"cannot dump to {os.fspath(folder)!r}: {plain_reason(error)}") from None
     return tuple(writer.entries.values())
 
 

@@ -12,6 +12,7 @@ from dotms._ir.dtypes import Array
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._read.external import file_name
+from dotms._system import file_stem, plain_reason
 from dotms._tools.diff.recording import RecordedNode, Recording, Rounding, Sample
 
 _FILE = re.compile(
@@ -28,14 +29,15 @@ class Dumps:
         try:
             names = sorted(path.name for path in folder.iterdir())
         except OSError as error:
-            raise InputError(f"cannot read {str(folder)!r}: {error.strerror}") from None
+            raise InputError(f"cannot read {str(folder)!r}: {plain_reason(error)}") from None
         self._files: dict[tuple[str, str, int], list[re.Match[str]]] = {}
         for file in filter(None, map(_FILE.fullmatch, names)):
             if file["format"] not in _PACKED_FORMATS:
-                self._files.setdefault((file["node"], file["side"], int(file["position"])), []).append(file)
+                place = file_stem(file["node"]), file["side"], int(file["position"])
+                self._files.setdefault(place, []).append(file)
         if not self._files:
             raise InputError(f"{str(folder)!r} has no dumps with names like conv_output_0_shape_1_8_Float32_NHWC.bin")
-        self._namesakes = Counter(_file_stem(node.name) for node in graph.nodes)
+        self._namesakes = Counter(_dumped_as(node.name) for node in graph.nodes)
 
     def input(self, tensor: Tensor) -> Array | None:
         """What a node that reads this input of the model got."""
@@ -61,8 +63,8 @@ class Dumps:
 
     def _read(self, node: str, side: str, position: int) -> Array | None:
         """None unless exactly one file, and one node, has that name."""
-        files = self._files.get((_file_stem(node), side, position), [])
-        if len(files) != 1 or self._namesakes[_file_stem(node)] != 1:
+        files = self._files.get((_dumped_as(node), side, position), [])
+        if len(files) != 1 or self._namesakes[_dumped_as(node)] != 1:
             return None
         (file,) = files
         path, dtype = self._folder / file.string, np.dtype(file["type"].lower())
@@ -75,8 +77,8 @@ class Dumps:
                 raise InputError(f"{str(path)!r} has {size:,} bytes, but its name calls for {expected:,}")
             return np.fromfile(path, dtype).reshape(shape)
         except OSError as error:
-            raise InputError(f"cannot read {str(path)!r}: {error.strerror}") from None
+            raise InputError(f"cannot read {str(path)!r}: {plain_reason(error)}") from None
 
 
-def _file_stem(node: str) -> str:
-    return file_name(node.replace("/", "."))
+def _dumped_as(node: str) -> str:
+    return file_name(file_stem(node))

@@ -1,9 +1,9 @@
 """Write each node's tensors as the official benchmark program does, from its JSON settings."""
 
+import itertools
 import json
-import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from dotms._ir.tensor import FORMATS, Tensor
 from dotms._ir.values import Value
 from dotms._model import prepared_graph
 from dotms._read.external import file_name
+from dotms._system import file_identity, file_stem
 from dotms._tools.atomic import write_whole
 from dotms._tools.official.inputs import FilePath, blaming
 
@@ -62,23 +63,31 @@ def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: Dum
         if unknown := settings.nodes - {node.name for node in nodes}:
             raise InputError(f"the dump settings name nodes that the model does not have: {sorted(unknown)}")
         nodes = [node for node in nodes if node.name in settings.nodes]
-    stems: dict[Tensor, list[str]] = defaultdict(list)
+    places: dict[Tensor, list[tuple[str, str]]] = defaultdict(list)
     for node in nodes:
-        name = file_name(re.sub(r"[/\\\x00-\x1f]", ".", node.name))
         for side in settings.sides:
             for index, tensor in enumerate(node.inputs if side == "input" else node.outputs):
-                stems[tensor].append(f"{name}_{side}_{index}")
+                places[tensor].append((file_name(file_stem(node.name)), f"{side}_{index}"))
+    owners: dict[str, Tensor] = {}
 
     def write(tensor: Tensor, value: Value | None) -> None:
         if isinstance(value, np.ndarray) and value.dtype != STRING:
-            for stem in stems[tensor]:
-                _write_whole(settings.folder / _dump_name(stem, value, tensor.layout), value)
+            for stem, place in places[tensor]:
+                names = (_dump_name(f"{numbered}_{place}", value, tensor.layout) for numbered in _numbered(stem))
+                name = next(name for name in names if owners.setdefault(file_identity(name), tensor) is tensor)
+                _write_whole(settings.folder / name, value)
 
     with blaming(settings.folder) as folder:
         folder.mkdir(parents=True, exist_ok=True)
-    for tensor in stems:
+    for tensor in places:
         write(tensor, tensor.value)
-    runner_of(interpreter).observe(arrays, [tensor for tensor in stems if not tensor.is_constant], write)
+    runner_of(interpreter).observe(arrays, [tensor for tensor in places if not tensor.is_constant], write)
+
+
+def _numbered(stem: str) -> Iterator[str]:
+    """Nodes may have the same name, or names that come to the same file."""
+    yield stem
+    yield from (f"{stem}~{number}" for number in itertools.count(2))
 
 
 def _dump_name(stem: str, value: Array, layout: int) -> str:

@@ -14,6 +14,7 @@ from dotms._ir.dtypes import BOOL, STRING, UINT8, Array, DType, dtype_name
 from dotms._ir.tensor import Tensor
 from dotms._model import as_shape
 from dotms._runtime.inputs import position_of
+from dotms._system import plain_reason
 
 FilePath: TypeAlias = str | os.PathLike[str]
 InputShapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
@@ -28,7 +29,7 @@ def blaming(path: FilePath) -> Iterator[Path]:
     try:
         yield Path(path)
     except (OSError, InputError) as error:
-        raise InputError(f"{os.fspath(path)}: {getattr(error, 'strerror', error)}") from None
+        raise InputError(f"{os.fspath(path)}: {plain_reason(error)}") from None
 
 
 def make_inputs(
