@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
-# Cross-compile the C core for ARM64 and test it under QEMU. Needs Debian 12 or later, and installs the cross compiler
-# and QEMU if they are missing; everything else goes into a temporary folder.
+# Cross-compile the C core for ARM64 and test it under QEMU, on a processor with dot products and on one without.
+# Needs Debian 12 or later, and installs the cross compiler and QEMU if they are missing.
 #
-#   tests/arm64.sh                    runs tests/native
-#   tests/arm64.sh ARGUMENT...        runs the ARM64 Python with these arguments, in a copy of the project
+#   tests/arm64.sh                runs tests/native and, where they are present, the conformance cases
+#   tests/arm64.sh ARGUMENT...    runs the ARM64 Python with these arguments instead, in a copy of the project
+#
+#   ARM64_CPUS="cortex-a72"       the processors to emulate
+#   ARM64_WHEEL=FILE              takes the core from this wheel, instead of compiling it with GCC
+#   ARM64_FOLDER=FOLDER           keeps the ARM64 system there, for the next time
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
+work=${ARM64_FOLDER:-$(mktemp -d)}
+[[ -v ARM64_FOLDER ]] || trap 'rm -rf "$work"' EXIT
 sysroot=$work/sysroot
+python=$sysroot/usr/bin/python
 
 install_tools() {
     local packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user) as_root=()
@@ -35,33 +40,56 @@ install_wheels() {
     version=$(readlink "$sysroot/usr/bin/python3")
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --no-compile --target "$work/wheels" \
         --only-binary :all: --python-version "${version#python}" \
-        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 click flatbuffers numpy pytest setuptools
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+        click flatbuffers numpy onnxruntime pytest setuptools
+}
+
+# onnxruntime reads this, and crashes on the host's. It describes a Neoverse N1.
+write_cpuinfo() {
+    mkdir -p "$sysroot/proc"
+    for ((core = 0; core < $(nproc --all); core++)); do
+        printf '%s\t: %s\n' processor $core Features "fp asimd crc32 atomics fphp asimdhp cpuid asimdrdm asimddp" \
+            "CPU implementer" 0x41 "CPU architecture" 8 "CPU variant" 0x4 "CPU part" 0xd0c "CPU revision" 1
+        echo
+    done >"$sysroot/proc/cpuinfo"
 }
 
 # Tests start Python through sys.executable, so that must name something that this machine can run.
 write_launcher() {
-    cat >"$sysroot/usr/bin/python" <<END
-#!/bin/sh
-exec qemu-aarch64 -cpu cortex-a72 -L "$sysroot" -0 "\$0" "$sysroot/usr/bin/python3" "\$@"
-END
-    chmod +x "$sysroot/usr/bin/python"
+    printf '#!/bin/sh\nexec qemu-aarch64 -L "%s" -0 "$0" "%s" "$@"\n' "$sysroot" "$sysroot/usr/bin/python3" >"$python"
+    chmod +x "$python"
 }
 
+build_core() {
+    if [[ -v wheel ]]; then
+        unzip -qo "$wheel" 'dotms/_core/*.so' -d interpreter
+    else
+        CPPFLAGS="-Werror -idirafter $sysroot/usr/include" "$python" setup.py --quiet build_ext --inplace
+    fi
+    "$python" -c 'import dotms._core.engine, dotms._core.entropy' # The build succeeds even if they do not compile.
+}
+
+[[ ! -v ARM64_WHEEL ]] || wheel=$(realpath "$ARM64_WHEEL")
 install_tools
-unpack_python
-install_wheels
-write_launcher
+[[ -x $python ]] || { unpack_python && install_wheels && write_cpuinfo && write_launcher; }
 
-mkdir "$work/project"
-tar -C "$project" --exclude='*.so' -c cli interpreter models schema tests pyproject.toml README.md setup.py |
-    tar -C "$work/project" -x
+mkdir -p "$work/project"
 cd "$work/project"
+rm -rf benchmarks cli interpreter models schema tests
+tar -C "$project" --exclude='*.so' --exclude=__pycache__ -c benchmarks cli interpreter models schema tests \
+    pyproject.toml README.md setup.py | tar -x
 export PYTHONPATH=$work/wheels:$PWD/interpreter:$PWD/cli:$PWD/schema
-unset PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX
-python=$sysroot/usr/bin/python
+unset PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX OPENBLAS_CORETYPE
+QEMU_CPU=cortex-a72 build_core
 
-CPPFLAGS="-Werror -idirafter $sysroot/usr/include" "$python" setup.py --quiet build_ext --inplace
-"$python" -c 'import dotms._core.engine, dotms._core.entropy' # The build itself succeeds even if they do not compile.
-
-(($#)) || set -- -m pytest -q tests/native
-"$python" "$@"
+conformance=$project/../shared/conformance/run.py
+for cpu in ${ARM64_CPUS:-cortex-a72 neoverse-n1}; do
+    echo "On $cpu:"
+    export QEMU_CPU=$cpu
+    if (($#)); then
+        "$python" "$@"
+    else
+        "$python" -m pytest -q tests/native
+        [[ ! -f $conformance ]] || "$python" "$conformance" --backend native
+    fi
+done

@@ -33,7 +33,7 @@ INLINE i64 window_start(const Axis *axis, i64 output) { return output * axis->st
   do {                                              \
     i64 i = 0, total_ = (count);                    \
     for (; i + LANES <= total_; i += LANES) {       \
-      const i64 n = LANES;                          \
+      __attribute__((unused)) const i64 n = LANES;  \
       __VA_ARGS__;                                  \
     }                                               \
     if (i < total_) {                               \

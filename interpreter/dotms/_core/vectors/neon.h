@@ -57,7 +57,13 @@ INLINE vec dot_pairs(vec sum, vec a, vec b) {
 }
 
 // Written out, so that the dot products need no build of their own.
+#if defined(__ARM_FEATURE_DOTPROD)
+#define SDOT "sdot "
+#elif defined(__clang__)
 #define SDOT ".arch_extension dotprod\n\tsdot "
+#else
+#define SDOT ".arch armv8.2-a+dotprod\n\tsdot "
+#endif
 
 INLINE vec dot_quads(vec sum, vec a, vec b) {
   __asm__(SDOT "%0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));

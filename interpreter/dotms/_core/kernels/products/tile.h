@@ -56,13 +56,16 @@ INLINE void accumulate(vec *sums, const word *const *a, const word *b, i64 k, in
 INLINE void accumulate_four(vec *sums, const word *const *a, const word *b, i64 k, int rows, int vectors,
                             enum Arithmetic arithmetic) {
 #ifdef HAS_LANE_PRODUCTS
+  const int turns = arithmetic == PAIRS ? 2 * rows : rows;
   vec x[MOST_ROWS];
   UNROLLED for (int r = 0; r < rows; r++) x[r] = load(a[r] + k);
+  vec next = load(b + k * vectors * LANES);  // One ahead, for the cores that run in order.
   UNROLLED for (int i = 0; i < 4 * vectors; i++) {
     const int lane = i / vectors;
-    vec weights = load(b + (k * vectors + i) * LANES), *column = sums + i % vectors;
+    vec weights = next, *column = sums + i % vectors;
+    if (i + 1 < 4 * vectors) next = load(b + (k * vectors + i + 1) * LANES);
     if (arithmetic == PAIRS) weights = unzip_pairs(weights);
-    UNROLLED for (int turn = 0; turn < (arithmetic == PAIRS ? 2 * rows : rows); turn++) {
+    UNROLLED for (int turn = 0; turn < turns; turn++) {
       vec *sum = column + turn % rows * vectors;
       if (arithmetic == FLOATS) *sum = add_lane_product(*sum, x[turn], lane, weights);
       else if (arithmetic == QUADS) *sum = dot_lane_quads(*sum, x[turn], lane, weights);
