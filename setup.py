@@ -18,7 +18,7 @@ from setuptools.errors import CompileError
 CORE = Path("interpreter/dotms/_core")
 ZIG = runpy.run_path("interpreter/zig_build.py")
 PLATFORM = os.environ.get("DOTMS_PLATFORM")
-IS_ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")  # One build then serves Python 3.11 and later.
+IS_ABI3 = ZIG["IS_ABI3"]
 # No fast-math and no -march: each isa_*.c names its own target, and the choice among them is made at run time.
 FLAGS = ["-std=gnu11", "-O2", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno"]
 FLAGS += ["-fno-strict-aliasing", *(["-DPy_LIMITED_API=0x030B0000"] if IS_ABI3 else [])]
@@ -39,6 +39,8 @@ def zig_target() -> str | None:
         return None if PLATFORM or has_gnu_compiler() else ZIG["own_target"]()
     if PLATFORM not in ZIG["TARGETS"]:
         sys.exit(f"DOTMS_PLATFORM is {PLATFORM!r}; it must be none or one of {', '.join(ZIG['TARGETS'])}")
+    if not IS_ABI3:
+        sys.exit(f"DOTMS_PLATFORM={PLATFORM} builds an abi3 wheel, which free-threaded Python cannot do")
     return ZIG["TARGETS"][PLATFORM]
 
 

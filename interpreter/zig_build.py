@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 REQUIREMENT = "ziglang~=0.17.1"
+IS_ABI3 = not sysconfig.get_config_var("Py_GIL_DISABLED")  # One build then serves Python 3.11 and later.
 
 TARGETS = {  # By the wheel's platform tag.
     "win_amd64": "x86_64-windows-gnu",
@@ -22,6 +23,7 @@ TARGETS = {  # By the wheel's platform tag.
 }
 
 # Python's headers are the same everywhere but for pyconfig.h, and the stable ABI needs only this much of that.
+# It serves this machine too: Debian's pyconfig.h includes one in /usr/include, where Zig does not look.
 _ANY_PYCONFIG = """
 #include <stdio.h>
 #include <sys/types.h>
@@ -47,26 +49,30 @@ _ANY_PYCONFIG = """
 
 
 def own_target() -> str | None:
-    """That of the running Python, if it is one of `TARGETS`."""
+    """That of the running Python, if it is one of `TARGETS` and Zig runs here."""
     platform = sysconfig.get_platform()
     if sys.maxsize < 2**32:
         return None
     if sys.platform == "win32":
         return TARGETS.get(platform.replace("-", "_"))
     processor = os.uname().machine
-    if sys.platform == "darwin":
+    if sys.platform == "darwin" and int(os.uname().release.split(".")[0]) >= 22:  # Zig needs macOS 13.
         return TARGETS["macosx_11_0_arm64" if processor == "arm64" else "macosx_10_15_x86_64"]
+    if sys.platform != "linux":
+        return None
     family = "musllinux_1_2" if "musl" in sysconfig.get_config_var("HOST_GNU_TYPE") else "manylinux_2_17"
-    return TARGETS.get(f"{family}_{processor}") if sys.platform == "linux" else None
+    return TARGETS.get(f"{family}_{processor}")
 
 
 def build(target: str, sources: Sequence[str], flags: Sequence[str], output: Path, scratch: Path) -> None:
     """Raises `CalledProcessError` if it fails."""
     scratch.mkdir(parents=True, exist_ok=True)
     headers = Path(sysconfig.get_path("include"))
-    if target != own_target():
+    if IS_ABI3:
         headers = Path(shutil.copytree(headers, scratch / "include", dirs_exist_ok=True))
-        (headers / "pyconfig.h").write_text(_ANY_PYCONFIG)
+        (headers / "pyconfig.h").write_text(_ANY_PYCONFIG, "ascii")
+    elif "windows" in target:  # Its pyconfig.h leaves these to the compiler's options.
+        flags = [*flags, "-DPy_GIL_DISABLED=1", "-DMS_WIN64="]
     if "windows" in target:
         linking = [_import_library(headers, scratch)]
     else:
@@ -80,11 +86,11 @@ def build(target: str, sources: Sequence[str], flags: Sequence[str], output: Pat
 
 def _import_library(headers: Path, scratch: Path) -> Path:
     """What tells the linker that Python's functions are in its DLL."""
-    text = "".join(path.read_text() for path in headers.rglob("*.h"))
-    names = sorted(set(re.findall(r"\b_?Py\w+", text)))
+    text = "".join(path.read_text("latin-1") for path in headers.rglob("*.h"))
+    names = sorted(set(re.findall(r"\b_?Py\w+", text, re.ASCII)))
     major, minor = sys.version_info[:2]
-    library = f"python{major}{minor}t" if sysconfig.get_config_var("Py_GIL_DISABLED") else "python3"
-    (scratch / "python.def").write_text("\n".join([f"LIBRARY {library}.dll", "EXPORTS", *names, ""]))
+    library = "python3" if IS_ABI3 else f"python{major}{minor}t"
+    (scratch / "python.def").write_text("\n".join([f"LIBRARY {library}.dll", "EXPORTS", *names, ""]), "ascii")
     _zig("dlltool", "-m", "i386:x86-64", "-d", scratch / "python.def", "-l", scratch / "python.lib")
     return scratch / "python.lib"
 
