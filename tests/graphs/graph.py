@@ -23,6 +23,7 @@ class Tensor:
     quant: list | None = None  # Pairs of scale and zero point.
     declared: tuple = ()  # The shape that the file gives an input.
     is_exact: bool = False  # Discontinuous operators read it, so it gets neither noise nor NaN.
+    quantizer: "Node | None" = field(default=None, repr=False)  # The DynamicQuant whose scales its readers need.
 
 
 @dataclass(eq=False)
@@ -48,14 +49,18 @@ class Node:
 
     def evaluate(self, values, noise=None):
         """Add the results to `values`. The node runs as a model of its own, where nothing can be fused with it."""
-        fed = [t for t in dict.fromkeys(self.inputs) if t.value is None]
+        quantizers = [t.quantizer for t in dict.fromkeys(self.inputs) if t.quantizer]
+        read = [*(t for t in self.inputs if not t.quantizer), *(t for node in quantizers for t in node.inputs)]
+        fed = [t for t in dict.fromkeys(read) if t.value is None]
         if self._net is None:
             g = Builder()
             handles = {t: g.input(f"x{i}", (-2,), values[t].dtype, quant=t.quant) for i, t in enumerate(fed)}
-            self.emit(g, handles, None)
+            for node in (*quantizers, self):
+                node.emit(g, handles, None)
             self._net = reference(g.build(*map(handles.get, self.outputs)))
         for t, y in zip(self.outputs, self._net.run([values[t] for t in fed]), strict=True):
             values[t] = noise(y, t, self.op) if noise else y
+            t.quantizer = self if self.op == "DynamicQuant" else None
 
     def lines(self, name):
         arguments = [*map(name, self.inputs), *(f"{key}={value}" for key, value in self.attributes.items() if value)]

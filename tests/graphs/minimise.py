@@ -43,6 +43,8 @@ def _with_a_node_fed(case):
     except dotms.Error:
         return
     for node in case.nodes[-2::-1]:
+        if node.op == "DynamicQuant":  # An input would lack its scales.
+            continue
         for t in node.outputs:
             sizes = zip(*(known[t].shape for known in values), strict=False)
             t.declared = tuple(seen[0] if len(set(seen)) == 1 else -1 for seen in sizes)
