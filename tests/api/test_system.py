@@ -73,8 +73,7 @@ def test_pages_go_back_whole_and_their_neighbours_stay():
     _system.give_back(pages, 1, size - 1)
     assert (view[:edge] == 7).all()
     assert (view[-edge:] == 7).all()
-    # macOS counts reusable pages as resident until it needs them, and Wine never frees those of a mapping.
-    if sys.platform == "linux":
+    if sys.platform != "darwin":  # It counts reusable pages as resident until it needs them.
         assert psutil.Process().memory_info().rss < before - size / 2
 
 
