@@ -45,7 +45,7 @@ PYTHON
 }
 
 check "$1" dist/*.tar.gz numpy DOTMS_PLATFORM=none
-check "$1" dist/*.tar.gz numpy CC="$work/failing-cc"
+check "$1" dist/*.tar.gz numpy CC="'$work/failing-cc'"
 check "$1" dist/*.tar.gz native PATH="$work/no-compiler" # With Zig, which must not stay installed.
 for python in "$@"; do
     for requirement in "$wheel" dist/*.tar.gz "git+file://$work/clone"; do

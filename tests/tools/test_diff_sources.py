@@ -79,22 +79,30 @@ def test_inputs_are_matched_by_name_and_widened(tmp_path):
 def save_tflite(path, addend):
     """One int8 ADD with a constant."""
     schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
-    grid = schema.QuantizationParametersT(scale=[0.1], zeroPoint=[3])
+
+    def table(kind, **fields):  # Older LiteRT's constructors take no arguments.
+        made = getattr(schema, f"{kind}T")()
+        vars(made).update(fields)
+        return made
+
+    grid = table("QuantizationParameters", scale=[0.1], zeroPoint=[3])
     tensors = [
-        schema.TensorT(shape=[4], type=schema.TensorType.INT8, buffer=int(name == "k"), name=name, quantization=grid)
+        table("Tensor", shape=[4], type=schema.TensorType.INT8, buffer=int(name == "k"), name=name, quantization=grid)
         for name in "xky"
     ]
-    add = schema.OperatorT(
+    add = table(
+        "Operator",
         inputs=[0, 1],
         outputs=[2],
         builtinOptionsType=schema.BuiltinOptions.AddOptions,
-        builtinOptions=schema.AddOptionsT(),
+        builtinOptions=table("AddOptions"),
     )
-    model = schema.ModelT(
+    model = table(
+        "Model",
         version=3,
-        operatorCodes=[schema.OperatorCodeT(version=2)],
-        subgraphs=[schema.SubGraphT(tensors=tensors, inputs=[0], outputs=[2], operators=[add])],
-        buffers=[schema.BufferT(), schema.BufferT(data=np.int8(addend).view(np.uint8))],
+        operatorCodes=[table("OperatorCode", version=2)],
+        subgraphs=[table("SubGraph", tensors=tensors, inputs=[0], outputs=[2], operators=[add])],
+        buffers=[table("Buffer"), table("Buffer", data=np.int8(addend).view(np.uint8))],
     )
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
