@@ -65,7 +65,7 @@ def extension(name: str, sources: list[Path]) -> Extension:
         f"dotms._core.{name}",
         sorted(source.as_posix() for source in sources),
         depends=sorted(path.as_posix() for path in [*CORE.rglob("*.h"), CORE / "steps.def"]),
-        extra_compile_args=[*FLAGS, "-pthread"],
+        extra_compile_args=[*FLAGS, "-pthread", "-fno-lto"],  # With the -flto of conda, it all compiles twice.
         extra_link_args=["-pthread"],
         libraries=["m"],
         py_limited_api=IS_ABI3,
