@@ -111,7 +111,7 @@ def test_saving_over_a_read_only_file_leaves_nothing_behind(dotms):
     before = sorted(os.listdir())
     CliRunner().invoke(cli, ["run", "xor_v0.ms", "--random", "-o", "out.npz"])  # Only Windows refuses.
     assert sorted(os.listdir()) == before
-    assert Path("out.npz").read_bytes() == b"old" or not Path("out.npz").stat().st_mode & 0o200
+    assert IS_WINDOWS or Path("out.npz").stat().st_mode & 0o777 == 0o444
 
 
 @needs_links

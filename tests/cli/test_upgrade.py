@@ -45,5 +45,5 @@ def test_a_failure_leaves_nothing_behind(dotms):
     Path("tan.ms").write_bytes(g.build(g.Tan(g.input("x", (1,)))))
     before = sorted(os.listdir())
     assert "no such operator" in dotms.error("upgrade", "tan.ms", "-o", "new.ms")
-    assert "missing/new.ms" in dotms.error("upgrade", "xor_v0.ms", "-o", "missing/new.ms")
+    assert str(Path("missing/new.ms")) in dotms.error("upgrade", "xor_v0.ms", "-o", "missing/new.ms")
     assert sorted(os.listdir()) == before
