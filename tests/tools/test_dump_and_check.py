@@ -17,7 +17,7 @@ def make(request):
 
 
 def read_dump(folder):
-    index = json.loads((folder / "index.json").read_text())["tensors"]
+    index = json.loads((folder / "index.json").read_text(encoding="utf-8"))["tensors"]
     assert sorted(path.name for path in folder.iterdir()) == [*(entry["file"] for entry in index), "index.json"]
     return [(entry["name"], np.load(folder / entry["file"]).tolist()) for entry in index]
 
@@ -68,7 +68,7 @@ def test_dump_overwrites_nothing(make, tmp_path):
     for target in (tmp_path, tmp_path / "index.json"):
         with pytest.raises(dotms.InputError, match="cannot dump"):
             dotms.dump(net, [[1.0]], target)
-    assert (tmp_path / "index.json").read_text() == "mine"
+    assert (tmp_path / "index.json").read_text(encoding="utf-8") == "mine"
 
 
 def test_dump_holds_few_tensors_at_a_time(make, tmp_path):
