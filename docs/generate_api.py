@@ -23,6 +23,7 @@ Every public name of `dotms` and `dotms.lite`. For a first example, see [embeddi
 | `Array`, `DType` | A NumPy array, and a NumPy dtype |
 | `ModelSource` | The path of a `.ms` file, or its bytes |
 | `Inputs` | Arrays, as a sequence in the model's order or a mapping by name |
+| `Operand` | A `Tensor`, or an array that becomes a constant |
 | `InputShapes` | Shapes, as a sequence in the model's order or a mapping by name |
 | `FilePath`, `_Path` | A string or a `Path` |
 | `DEFAULT_MAX_MEMORY` | 8 GiB |
@@ -38,11 +39,14 @@ def definition(value):
 
 def signature(name, function):
     arguments = function.args
-    arguments.args = [argument for argument in arguments.args if argument.arg != "self"]
+    arguments.args = [argument for argument in arguments.posonlyargs + arguments.args if argument.arg != "self"]
     result = f" -> {ast.unparse(function.returns)}" if function.name != "__init__" else ""
     positional = [None] * (len(arguments.args) - len(arguments.defaults)) + arguments.defaults
     parts = list(map(declaration, arguments.args, positional))
-    parts += ["*", *map(declaration, arguments.kwonlyargs, arguments.kw_defaults)] if arguments.kwonlyargs else []
+    if arguments.vararg or arguments.kwonlyargs:
+        parts.append("*" + (declaration(arguments.vararg, None) if arguments.vararg else ""))
+    parts += map(declaration, arguments.kwonlyargs, arguments.kw_defaults)
+    parts += [f"**{declaration(arguments.kwarg, None)}"] if arguments.kwarg else []
     text = f"{name}({', '.join(parts)}){result}"
     if len(text) > WIDTH:
         text = "\n".join([f"{name}(", *(f"    {part}," for part in parts), f"){result}"])
@@ -86,7 +90,7 @@ def describe_class(name, kind):
             rows.append(row(member, node.returns, text))
         elif member != "__init__":
             methods += [f"#### {name}.{member}", signature(member, node), text]
-        elif kind not in (dotms.Model, dotms.Outputs):  # Only dotms makes these.
+        elif kind not in (dotms.Model, dotms.Outputs, dotms.Tensor):  # Only dotms makes these.
             yield signature(kind.__name__, node)
     if rows:
         yield "\n".join(["| Attribute | Type | Meaning |", "|---|---|---|", *rows])

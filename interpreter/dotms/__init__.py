@@ -14,6 +14,8 @@ __version__ = "0.1.0"  # A literal, so that the build can read it without import
 
 # The tools are imported on first use, so that a program that only runs models does not wait for them.
 if TYPE_CHECKING:
+    from dotms._builder import Builder
+    from dotms._parts import Node, Tensor
     from dotms._tools.bench import Timings, bench
     from dotms._tools.check import Findings, TensorValues, check
     from dotms._tools.diff.api import diff
@@ -28,30 +30,33 @@ if TYPE_CHECKING:
     from dotms._tools.upgrade import Upgraded, upgrade
 else:
     _TOOLS = {
-        "official.accuracy": ["Accuracy", "OutputAccuracy"],
-        "bench": ["Timings", "bench"],
-        "official.benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
-        "check": ["Findings", "TensorValues", "check"],
-        "diff.api": ["diff"],
-        "diff.report": ["Diff", "LayerDiff"],
-        "dot": ["to_dot"],
-        "dump": ["DumpedTensor", "dump"],
-        "explain": ["explain"],
-        "inspect": ["Inspection", "OperatorUse", "inspect"],
-        "profile": ["Profile", "ProfileRow"],
-        "upgrade": ["Upgraded", "upgrade"],
+        "_builder": ["Builder"],
+        "_parts": ["Node", "Tensor"],
+        "_tools.official.accuracy": ["Accuracy", "OutputAccuracy"],
+        "_tools.bench": ["Timings", "bench"],
+        "_tools.official.benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
+        "_tools.check": ["Findings", "TensorValues", "check"],
+        "_tools.diff.api": ["diff"],
+        "_tools.diff.report": ["Diff", "LayerDiff"],
+        "_tools.dot": ["to_dot"],
+        "_tools.dump": ["DumpedTensor", "dump"],
+        "_tools.explain": ["explain"],
+        "_tools.inspect": ["Inspection", "OperatorUse", "inspect"],
+        "_tools.profile": ["Profile", "ProfileRow"],
+        "_tools.upgrade": ["Upgraded", "upgrade"],
     }
 
     def __getattr__(name):
         for module, names in _TOOLS.items():
             if name in names:
-                return getattr(importlib.import_module(f"dotms._tools.{module}"), name)
+                return getattr(importlib.import_module(f"dotms.{module}"), name)
         raise AttributeError(f"module 'dotms' has no attribute {name!r}")
 
 
 __all__ = [
     "Accuracy",
     "BenchmarkResult",
+    "Builder",
     "Diff",
     "DumpedTensor",
     "Error",
@@ -63,6 +68,7 @@ __all__ = [
     "LayerDiff",
     "LimitError",
     "Model",
+    "Node",
     "NodeShapes",
     "NodeTotal",
     "OperatorUse",
@@ -72,6 +78,7 @@ __all__ = [
     "ProfileRow",
     "Quantization",
     "Shapes",
+    "Tensor",
     "TensorInfo",
     "TensorValues",
     "Timings",

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, overload
 
-from dotms._ir.dims import display
+from dotms._ir.dims import display, unknown
 from dotms._ir.dtypes import DType
-from dotms._ir.facts import AnyFact, ClosureFact, Fact, ListFact
+from dotms._ir.facts import AnyFact, ClosureFact, Fact, ListFact, Opaque
 from dotms._ir.quantization import Quantization
 from dotms._ir.tensor import Layout, Tensor
 
@@ -78,3 +78,9 @@ def describe(tensor: Tensor, fact: AnyFact) -> TensorInfo:
             return TensorInfo(tensor.name, None, None, kind="closure")
         case _:
             return TensorInfo(tensor.name, tensor.dtype, None, kind="list" if tensor.is_list else "tensor")
+
+
+def declared_fact(tensor: Tensor) -> AnyFact:
+    if tensor.dtype is None or not tensor.dims:
+        return Opaque()
+    return Fact(tensor.dtype, tuple(size if size >= 0 else unknown() for size in tensor.dims))

@@ -33,7 +33,7 @@ def members(name, kind):
     if issubclass(kind, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value}" for member in kind)
         return
-    if inspect.isfunction(kind.__init__):
+    if inspect.isfunction(kind.__init__) and kind is not dotms.Tensor:
         yield from arguments(name, kind)
     attributes = {attribute for base in own for attribute in vars(base)}
     if name.startswith("dotms.lite"):  # These need no arguments, and set some attributes only on the instance.

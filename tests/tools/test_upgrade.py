@@ -213,7 +213,7 @@ def test_external_weights_move_inside(external_model):
 
 
 def test_external_weights_that_do_not_fit_stay_outside(external_model, monkeypatch):
-    monkeypatch.setattr("dotms._tools.upgrade._MOST_DATA", 8)
+    monkeypatch.setattr("dotms._write.records._LARGEST_FILE", len(dotms.upgrade(external_model).content) - 1)
     result = dotms.upgrade(external_model)
     assert result.needs_weight_files
     external_model.with_name("new.ms").write_bytes(result.content)

@@ -21,6 +21,7 @@ FLOAT64: DType = np.dtype(np.float64)
 STRING: DType = np.dtype(object)  # Each element is a bytes object.
 
 LIST_CODE = 17
+BFLOAT16_CODE = 45  # Older releases mean types of eight bytes by it.
 
 _CODES: dict[DType, int] = {
     STRING: 12,
@@ -49,6 +50,10 @@ def dtype_of(code: int) -> DType:
 
 def code_of(dtype: DType) -> int:
     return _CODES[dtype]
+
+
+def is_storable(dtype: DType) -> bool:
+    return dtype in _CODES
 
 
 def dtype_name(dtype: DType | None) -> str:

@@ -1,8 +1,8 @@
 """The immutable model: subgraphs of nodes over tensors, and the release that wrote them."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal, TypeAlias, TypeVar
 
@@ -66,6 +66,14 @@ class Subgraph:
     outputs: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
 
+    @property
+    def tensors(self) -> Iterator[Tensor]:
+        """With repeats."""
+        yield from self.inputs
+        for node in self.nodes:
+            yield from node.inputs + node.outputs
+        yield from self.outputs
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Graph:
@@ -79,3 +87,31 @@ class Graph:
     @property
     def nodes(self) -> Iterator[Node]:
         return (node for subgraph in self.subgraphs for node in subgraph.nodes)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        inner = (tensor for subgraph in self.subgraphs for tensor in subgraph.tensors)
+        return list(dict.fromkeys((*self.inputs, *inner, *self.outputs)))
+
+    def with_nodes(self, replacements: Callable[[Node], Iterable[Node]]) -> "Graph":
+        subgraphs = (
+            replace(subgraph, nodes=tuple(new for node in subgraph.nodes for new in replacements(node)))
+            for subgraph in self.subgraphs
+        )
+        return replace(self, subgraphs=tuple(subgraphs))
+
+    def with_tensors(self, new: Mapping[Tensor, Tensor]) -> "Graph":
+        def swapped(tensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return tensors if new.keys().isdisjoint(tensors) else tuple(new.get(tensor, tensor) for tensor in tensors)
+
+        def with_swapped(node: Node) -> Node:
+            ends = swapped(node.inputs), swapped(node.outputs)
+            return node if ends == (node.inputs, node.outputs) else Node(node.name, node.op, *ends, node.quant_type)
+
+        if not new:
+            return self
+        subgraphs = (
+            Subgraph(sub.name, swapped(sub.inputs), swapped(sub.outputs), tuple(map(with_swapped, sub.nodes)))
+            for sub in self.subgraphs
+        )
+        return Graph(self.origin, swapped(self.inputs), swapped(self.outputs), tuple(subgraphs))

@@ -8,7 +8,7 @@ _NONE: frozenset[str] = frozenset()
 class Record:
     """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
 
-    A vector of numbers is an array and a vector of tables a list; an absent one is empty.
+    A vector of numbers is an array and a vector of tables a list; an absent one is read as empty.
     A tensor's `quant_params` are read as a structured array, and written from that or from a list.
     """
 

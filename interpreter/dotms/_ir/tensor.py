@@ -1,7 +1,9 @@
 """A tensor of the graph, as the file declares it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum, IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,9 @@ from dotms._ir.dtypes import Array, DType
 from dotms._ir.quantization import StoredQuantization
 from dotms._ir.values import TensorList
 from dotms._ir.weights import Weight
+
+CONSTANT, COMPUTED = 0, 2  # Values of a record's `node_type`.
+_NOTHING: Mapping[str, Any] = {}
 
 
 class Format(Enum):
@@ -57,10 +62,17 @@ class Tensor:
     layout: int = Layout.NHWC
     quantization: StoredQuantization | None = None
     is_list: bool = False
+    stored: Mapping[str, Any] = field(default_factory=lambda: _NOTHING)
+    """Fields of the file's record that do not follow from the rest, such as compressed data. Only saving reads them."""
 
     @property
     def is_constant(self) -> bool:
         return self.data is not None
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it is a constant of an unknown type, whose data is only bytes."""
+        return self.dtype is None and isinstance(self.data, np.ndarray)
 
     @property
     def value(self) -> Array | TensorList | None:

@@ -4,7 +4,23 @@ from typing import Any, NoReturn
 
 from dotms._errors import UnsupportedError
 from dotms._ir.facts import AnyFact
+from dotms._ir.graph import Schema
 from dotms._ir.operator import Operator, parameters
+from dotms._ir.record import Record
+
+
+@parameters
+class Primitive(Operator):
+    """An operator as a file has it, not yet interpreted. Its table is None if no schema has its ordinal."""
+
+    primitive: str
+    schema: Schema
+    table: Record | None
+    device: int = -1
+
+    @property
+    def name(self) -> str:
+        return self.primitive
 
 
 @parameters

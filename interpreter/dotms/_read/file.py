@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,11 +14,22 @@ from dotms._ir.record import Record
 from dotms._ir.tensor import Tensor
 from dotms._read.budget import check_sharing
 from dotms._read.content import Content
+from dotms._read.external import file_name
 from dotms._read.identify import declared_schema, identify
 from dotms._read.records import decode
 from dotms._read.tensors import read_tensors
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+class Paths(NamedTuple):
+    """The files that a model came from."""
+
+    model: Path | None
+    weights: tuple[Path, ...]
+
+
+NO_PATHS = Paths(None, ())
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +39,15 @@ class File:
     origin: Origin
     root: Record
     tensors: list[Tensor]
+    paths: Paths
 
 
 def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File:
     """`max_memory` bounds what compressed and external constants take in all."""
     if isinstance(source, bytes | bytearray | memoryview):
-        content, folder = Content.of_bytes(source), None
+        content, path = Content.of_bytes(source), None
     else:
-        content, folder = Content.of_file(Path(source)), Path(source).absolute().parent
+        content, path = Content.of_file(Path(source)), Path(source).absolute()
     buffer = content.bytes.toreadonly()
     schema = identify(buffer)
     root, views = decode(buffer, schema)
@@ -46,7 +58,9 @@ def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File
     has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
     origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
     content.keep_only(views)
-    return File(origin, root, read_tensors(root, origin, folder, max_memory))
+    tensors = read_tensors(root, origin, path and path.parent, max_memory)
+    names = sorted({entry.location or "" for tensor in tensors for entry in tensor.stored.get("external_data", ())})
+    return File(origin, root, tensors, Paths(path, tuple(path.parent / file_name(name) for name in names if path)))
 
 
 def _is_decoy(node: Record) -> bool:

@@ -67,6 +67,12 @@ def decode(buffer: memoryview, schema: Schema) -> tuple[Record, list[Array]]:
         ) from None
 
 
+def decode_table(data: bytes, primitive: str) -> Record:
+    """From a buffer that holds only one operator's attributes."""
+    reader = getattr(generated("current", primitive), primitive).GetRootAs(data)
+    return _Decoder(memoryview(data), "current").attributes(reader)
+
+
 class _Table(Table):  # type: ignore[misc]
     def __init__(self, buffer: memoryview, position: int) -> None:
         self.Bytes, self.Pos = buffer, position
@@ -147,14 +153,17 @@ class _Decoder:
         if not offset or not (count := tensor.VectorLen(offset)):
             return NO_QUANT_PARAMS
         self._spend(tables=count)
-        return gather_quant_params(self._buffer, tensor.Vector(offset), count, _defaults(self._schema, "QuantParam"))
+        return gather_quant_params(self._buffer, tensor.Vector(offset), count, defaults_of(self._schema, "QuantParam"))
 
     def _primitive(self, ordinal: int, table: Any) -> Record | None:
         if (name := primitive_names(self._schema).get(ordinal)) is None:
             return None
         reader = getattr(generated(self._schema, name), name)()
         reader.Init(self._buffer, table.Pos)
-        record = self.record(reader)
+        return self.attributes(reader)
+
+    def attributes(self, reader: Any) -> Record:
+        record, table = self.record(reader), reader._tab
         record.absent = frozenset(field for slot, field in enumerate(record.fields) if not table.Offset(4 + 2 * slot))
         return record
 
@@ -169,7 +178,7 @@ _NO_NUMBERS = np.frombuffer(b"", np.uint8)
 
 
 @functools.cache
-def _defaults(schema: Schema, table: str) -> dict[str, Any]:
+def defaults_of(schema: Schema, table: str) -> dict[str, Any]:
     """What a table with no fields reads as."""
     empty = struct.pack("<IHHi", 8, 4, 4, 4)  # The root's offset, a vtable with no slots, and the table.
     reader = getattr(generated(schema, table), table).GetRootAs(empty)

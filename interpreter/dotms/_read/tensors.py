@@ -2,16 +2,18 @@
 
 import itertools
 import math
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dotms._errors import Error, InvalidModelError
-from dotms._ir.dtypes import DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, dtype_of
+from dotms._errors import Error, InvalidModelError, UnsupportedError
+from dotms._ir.dtypes import BFLOAT16_CODE, DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, code_of
 from dotms._ir.graph import Origin
 from dotms._ir.limits import DEFAULT_MAX_MEMORY, MAX_RANK
 from dotms._ir.record import Record
-from dotms._ir.tensor import Tensor
+from dotms._ir.tensor import COMPUTED, CONSTANT, Tensor
 from dotms._ir.values import TensorList
 from dotms._ir.weights import Stored, is_large
 from dotms._read.budget import Budget
@@ -34,37 +36,85 @@ def read_tensors(
         name = record.name or str(index)  # As the official runtime names them.
         dims = tuple(record.dims.tolist())
         try:
-            value = _read_value(record, dims, index in variables, folder, budget)
+            data = _bytes_of(record, folder, budget)
+            value = _read_value(record, data, dims, index in variables, budget)
         except Error as error:
             raise type(error)(f"tensor {name!r}: {error}") from None
         dtype = DTYPES.get(record.data_type)
         if isinstance(value, np.ndarray):
             value.flags.writeable = False
             value = Stored.of(value) if is_large(value.dtype, value.shape) else value
-        if isinstance(value, np.ndarray | Stored):
+        if isinstance(value, np.ndarray | Stored) and (dtype is not None or _is_bfloat16(record, data)):
             dtype = value.dtype
         quantization = read_quantization(record, dtype, has_int8_zero_point=index in shifted)
-        tensors.append(Tensor(name, dtype, dims, value, record.format, quantization, record.data_type == LIST_CODE))
+        tensor = Tensor(name, dtype, dims, value, record.format, quantization, record.data_type == LIST_CODE)
+        if (origin.schema == "current" or tensor.is_opaque) and (stored := _remaining_fields(record, data, tensor)):
+            tensor = replace(tensor, stored=stored)
+        if tensor.is_opaque and index in root.output_index:
+            raise UnsupportedError(f"tensor {name!r}: data type code {record.data_type} is not supported")
+        tensors.append(tensor)
     return tensors
 
 
+def _remaining_fields(record: Record, data: Array, tensor: Tensor) -> dict[str, Any]:
+    """What saving needs besides the tensor itself. Packed bits are not kept, since they can be packed again."""
+    fields: dict[str, Any] = {}
+    has_elements = isinstance(tensor.data, np.ndarray | Stored) and len(data) and record.data_type in DTYPES
+    scheme = scheme_of(record, DTYPES[record.data_type]) if has_elements else Scheme.NONE
+    if record.data_type != (LIST_CODE if tensor.is_list else tensor.dtype is not None and code_of(tensor.dtype)):
+        fields["data_type"] = record.data_type
+    if record.node_type != (CONSTANT if tensor.is_constant else COMPUTED):
+        fields["node_type"] = record.node_type
+    if isinstance(tensor.data, np.ndarray) and tensor.data.shape != tensor.dims:
+        fields["dims"] = tensor.dims
+    if len(data) and not len(record.data):
+        fields["external_data"] = record.external_data
+    if scheme is Scheme.BITPACKING:
+        bits = int(record.quant_params["num_bits"][0])
+        return fields | {"num_bits": bits, "weight_quant_compress_type": record.weight_quant_compress_type}
+    if len(record.quant_params) and not (tensor.quantization and tensor.quantization.records is record.quant_params):
+        fields["quant_params"] = record.quant_params
+    if scheme is not Scheme.NONE or tensor.is_list or tensor.is_opaque:
+        fields["data"] = data
+        fields |= {name: record.fields.get(name) for name in ("weight_quant_compress_type", "enable_huffman_code")}
+    return fields
+
+
+def _bytes_of(record: Record, folder: Path | None, budget: Budget) -> Array:
+    data: Array = record.data
+    is_external = not len(data) and record.data_type != LIST_CODE and record.fields.get("external_data")
+    return read_external(record.external_data, folder, budget) if is_external else data
+
+
+def _is_bfloat16(record: Record, data: Array) -> bool:
+    return bool(record.data_type == BFLOAT16_CODE and len(data) < 8 * math.prod(record.dims.tolist()))
+
+
+def _read_bfloat16(data: Array, dims: tuple[int, ...]) -> Array | Stored:
+    halves = _read_elements(data, np.dtype(np.uint16), dims).ravel()
+
+    def read(start: int, stop: int) -> Array:
+        return (halves[start:stop].astype(np.uint32) << 16).view(FLOAT32)
+
+    weight = Stored(FLOAT32, dims, read, format="bfloat16")
+    return weight if is_large(FLOAT32, dims) else weight.array()
+
+
 def _read_value(
-    record: Record, dims: tuple[int, ...], is_variable: bool, folder: Path | None, budget: Budget
+    record: Record, data: Array, dims: tuple[int, ...], is_variable: bool, budget: Budget
 ) -> Array | Stored | TensorList | None:
     if len(dims) > MAX_RANK:
         raise InvalidModelError(f"its rank is {len(dims)}; the limit is {MAX_RANK}")
-    data = record.data
     if record.data_type == LIST_CODE:
         return None if is_variable else read_list(data)  # Computed lists carry a header too, which means nothing.
-    if is_external := not len(data) and record.fields.get("external_data"):
-        data = read_external(record.external_data, folder, budget)
     if not len(data):
         is_empty = not is_variable and (not dims or 0 in dims) and record.data_type in DTYPES
         return np.empty(_checked(dims) or (0,), DTYPES[record.data_type]) if is_empty else None
-    dtype = dtype_of(record.data_type)
+    if (dtype := DTYPES.get(record.data_type)) is None:
+        return _read_bfloat16(data, dims) if _is_bfloat16(record, data) else data
     if (scheme := scheme_of(record, dtype)) is Scheme.NONE:
         is_widened = len(record.quant_params) or dtype == FLOAT16
-        if is_external and (len(record.quant_clusters) or (is_widened and not is_large(dtype, dims))):
+        if not len(record.data) and (len(record.quant_clusters) or (is_widened and not is_large(dtype, dims))):
             budget.spend(len(data) // dtype.itemsize * FLOAT32.itemsize)
         return _read_elements(data, dtype, dims)
     count = math.prod(_checked(dims))

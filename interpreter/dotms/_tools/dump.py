@@ -19,8 +19,8 @@ from dotms._ir.tensor import Tensor
 from dotms._ir.values import Closure, TensorList, Value
 from dotms._runtime.inputs import Inputs
 from dotms._system import plain_reason
-from dotms._tools.atomic import write_whole
 from dotms._tools.observing import input_arrays, observe_all
+from dotms._write.atomic import write_whole
 
 _LONGEST_STEM = 80
 

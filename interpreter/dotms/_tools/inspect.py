@@ -19,9 +19,9 @@ from dotms._ir.graph import Node
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.tensor import Tensor
 from dotms._ir.weights import Weight
-from dotms._model import Model, declared_fact, load, stored_graph
+from dotms._model import Model, load, stored_graph
 from dotms._read.file import ModelSource
-from dotms._shapes import TensorInfo, describe
+from dotms._shapes import TensorInfo, declared_fact, describe
 from dotms._tools.survey import Survey, multiply_adds, survey
 
 # 0 is TensorFlow, but also what every writer leaves that does not set the field.

@@ -31,11 +31,7 @@ def follow_conventions(graph: Graph, facts: Mapping[Tensor, AnyFact]) -> Graph:
         result = facts.get(node.outputs[0]) if len(node.outputs) == 1 else None
         return _spelled(node, result, facts) if isinstance(result, Fact) else [node]
 
-    subgraphs = (
-        replace(subgraph, nodes=tuple(part for node in subgraph.nodes for part in spelled(node)))
-        for subgraph in graph.subgraphs
-    )
-    return replace(graph, subgraphs=tuple(subgraphs))
+    return graph.with_nodes(spelled)
 
 
 def _spelled(node: Node, result: Fact, facts: Mapping[Tensor, AnyFact]) -> list[Node]:

@@ -1,25 +1,38 @@
-"""The current schema's records of a graph whose subgraphs are sorted functions."""
+"""The one writer: a graph as a file of the current schema."""
 
-import dataclasses
-import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from dotms._errors import UnsupportedError
-from dotms._ir.facts import AnyFact
-from dotms._ir.graph import Graph, Node, Subgraph
+from dotms._errors import Error
+from dotms._ir.graph import Graph, Node
 from dotms._ir.record import Record
-from dotms._ir.tensor import Layout, Tensor
-from dotms._read.records import fields_of, generated, primitive_names
+from dotms._ir.tensor import Tensor
+from dotms._ops.special import Primitive
+from dotms._write.primitives import primitive_record
+from dotms._write.records import Encoded
 from dotms._write.tensors import tensor_record
 
 
-def graph_record(graph: Graph, facts: Mapping[Tensor, AnyFact]) -> Record:
-    """`facts` are those of computed tensors. A tensor that has none keeps what it declares."""
-    numbers = {tensor: number for number, tensor in enumerate(tensors_of(graph))}
+def encode_graph(graph: Graph, *, keeps_external: bool = False) -> Encoded:
+    """Weights that came from other files move into this one, unless it `keeps_external`."""
+    numbers = {tensor: number for number, tensor in enumerate(graph.tensors)}
 
     def indices(tensors: Iterable[Tensor]) -> list[int]:
         return [numbers[tensor] for tensor in tensors]
+
+    def node_record(node: Node) -> Record:
+        try:
+            primitive = primitive_record(node.op)
+        except Error as error:
+            raise node.blame(error) from None
+        return Record(
+            "CNode",
+            name=node.name,
+            primitive=primitive,
+            input_index=indices(node.inputs),
+            output_index=indices(node.outputs),
+            quant_type=node.quant_type,
+            device_type=node.op.device if isinstance(node.op, Primitive) else None,
+        )
 
     nodes: list[Record] = []
     subgraphs = []
@@ -31,21 +44,11 @@ def graph_record(graph: Graph, facts: Mapping[Tensor, AnyFact]) -> Record:
                 input_indices=indices(subgraph.inputs),
                 output_indices=indices(subgraph.outputs),
                 node_indices=range(len(nodes), len(nodes) + len(subgraph.nodes)),
-                tensor_indices=sorted(set(indices(_mentioned(subgraph)))),
+                tensor_indices=sorted(set(indices(subgraph.tensors))),
             )
         )
-        nodes += [
-            Record(
-                "CNode",
-                name=node.name,
-                primitive=_primitive(node),
-                input_index=indices(node.inputs),
-                output_index=indices(node.outputs),
-                quant_type=node.quant_type,
-            )
-            for node in subgraph.nodes
-        ]
-    return Record(
+        nodes += map(node_record, subgraph.nodes)
+    root = Record(
         "MetaGraph",
         name=graph.origin.name or None,
         version=graph.origin.version or None,
@@ -53,40 +56,7 @@ def graph_record(graph: Graph, facts: Mapping[Tensor, AnyFact]) -> Record:
         input_index=indices(graph.inputs),
         output_index=indices(graph.outputs),
         nodes=nodes,
-        all_tensors=[tensor_record(tensor, facts.get(tensor)) for tensor in numbers],
+        all_tensors=[tensor_record(tensor, keeps_external=keeps_external) for tensor in numbers],
         sub_graph=subgraphs,
     )
-
-
-def tensors_of(graph: Graph) -> list[Tensor]:
-    inner = (tensor for subgraph in graph.subgraphs for tensor in _mentioned(subgraph))
-    return list(dict.fromkeys((*graph.inputs, *inner, *graph.outputs)))
-
-
-def _mentioned(subgraph: Subgraph) -> Iterator[Tensor]:
-    yield from subgraph.inputs
-    for node in subgraph.nodes:
-        yield from node.inputs + node.outputs
-    yield from subgraph.outputs
-
-
-@functools.cache
-def _ordinals() -> dict[str, int]:
-    return {name: ordinal for ordinal, name in primitive_names("current").items()}
-
-
-def _primitive(node: Node) -> Record:
-    """An operator's fields have the schema's names. Those that the schema lacks are implied by the node's tensors."""
-    name = node.op.name
-    if name not in _ordinals():
-        raise node.blame(UnsupportedError("the current schema has no such operator"))
-    known = {"format": Layout.NHWC} | {f.name: getattr(node.op, f.name) for f in dataclasses.fields(node.op)}
-    slots = (field.name for field in fields_of(getattr(generated("current", name), name)))
-    table = Record(name, **{slot: _stored(known[slot]) for slot in slots if slot in known})
-    return Record("Primitive", value_type=_ordinals()[name], value=table)
-
-
-def _stored(value: Any) -> Any:
-    if isinstance(value, tuple) and value and isinstance(value[0], tuple):
-        return Record("Vec2D", data=[Record("Vec", data=row) for row in value])
-    return None if value in ("", ()) else value
+    return Encoded(root)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from dotms._errors import InvalidModelError, UnsupportedError
 from dotms._ir.graph import VERSION_PREFIX, Graph, Node, Origin, QuantType
 from dotms._ir.tensor import Tensor
+from dotms._ops.detection.boxes import DetectionPostProcess
 from dotms._ops.quantized import Quantized
 from dotms._prepare.precision.encodings import record_count
 from dotms._read.channels import LATEST_RULES, implied_axis
@@ -28,11 +29,7 @@ def carry_weights(graph: Graph, resolved: Graph) -> Graph:
     own = replace(graph.origin, schema="current")
     origin = min((own, replace(own, version=_LATEST_VERSION)), key=lambda option: len(misread_in(option)))
     misread = misread_in(origin)
-    subgraphs = (
-        replace(subgraph, nodes=tuple(_carried(node, twins.get(node, node), misread) for node in subgraph.nodes))
-        for subgraph in graph.subgraphs
-    )
-    return replace(graph, origin=origin, subgraphs=tuple(subgraphs))
+    return replace(graph, origin=origin).with_nodes(lambda node: [_carried(node, twins.get(node, node), misread)])
 
 
 def _is_dequantized(stored: Tensor, used: Tensor) -> bool:
@@ -60,7 +57,9 @@ def _marked(node: Node, twin: Node) -> Node:
     """Old files leave `quantType` unset where the official runtime now goes by it."""
     if node.quant_type is QuantType.NONE and isinstance(twin.op, Quantized):
         return replace(node, quant_type=QuantType.ALL)
-    if node.quant_type is QuantType.NONE and any(map(_is_dequantized, node.inputs, twin.inputs)):
+    # There, DetectionPostProcess dequantizes its own anchors, and is refused if it is marked.
+    has_weights = any(map(_is_dequantized, node.inputs, twin.inputs)) and not isinstance(node.op, DetectionPostProcess)
+    if node.quant_type is QuantType.NONE and has_weights:
         return replace(node, quant_type=QuantType.WEIGHT)
     return node
 

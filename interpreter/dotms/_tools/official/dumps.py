@@ -17,8 +17,8 @@ from dotms._ir.values import Value
 from dotms._model import prepared_graph
 from dotms._read.external import file_name
 from dotms._system import file_identity, file_stem
-from dotms._tools.atomic import write_whole
 from dotms._tools.official.inputs import FilePath, blaming
+from dotms._write.atomic import write_whole
 
 _TYPE_NAMES = {
     name.lower(): name for name in ("Float16", "Float32", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
