@@ -20,6 +20,7 @@ from dotms._ir.tensor import Tensor as Inner
 from dotms._ops.control.calls import is_tail_call
 from dotms._prepare import prepare
 from dotms._prepare.control.dataflow import is_dataflow
+from dotms._read.encrypted import Key
 from dotms._read.file import NO_PATHS, ModelSource, Paths, read_file
 from dotms._read.populate import graph_of, populate
 from dotms._runtime.inputs import blame_shapes, check_shape, position_of
@@ -31,13 +32,16 @@ if TYPE_CHECKING:  # Running a model needs none of what reads or changes its par
 _Interface = tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...], Sequence[Fact]]
 
 
-def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> "Model":
+def load(source: ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY, key: bytes | str | None = None) -> "Model":
     """Read a model from a path or from bytes. It loads even if some of its operators cannot run.
 
     `max_memory` bounds the bytes that its compressed and external weights may unpack to. A file that cannot be read
-    raises `InvalidModelError`.
+    raises `InvalidModelError`. `key` opens an encrypted file: its raw bytes, or a str of hexadecimal. A plain file
+    ignores it.
     """
-    file = read_file(source, max_memory)
+    hidden = None if key is None else Key(key)
+    del key  # Some tracebacks show each frame's variables.
+    file = read_file(source, max_memory, hidden)
     return Model(graph_of(file), file.paths)
 
 

@@ -7,17 +7,20 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from dotms._errors import InvalidModelError, UnsupportedError
+from dotms._errors import Error, InvalidModelError, UnsupportedError
+from dotms._ir.dtypes import Array
 from dotms._ir.graph import Origin
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.record import Record
 from dotms._ir.tensor import Tensor
-from dotms._read.budget import check_sharing
+from dotms._read.budget import Budget, check_sharing
 from dotms._read.content import Content
+from dotms._read.encrypted import Key, decrypt, is_encrypted
 from dotms._read.external import file_name
 from dotms._read.identify import declared_schema, identify
+from dotms._read.packed import untile_weights
 from dotms._read.records import decode
-from dotms._read.tensors import read_tensors
+from dotms._read.tensors import bytes_of, read_tensors
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -42,25 +45,41 @@ class File:
     paths: Paths
 
 
-def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY) -> File:
+def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY, key: Key | None = None) -> File:
     """`max_memory` bounds what compressed and external constants take in all."""
     if isinstance(source, bytes | bytearray | memoryview):
         content, path = Content.of_bytes(source), None
     else:
         content, path = Content.of_file(Path(source)), Path(source).absolute()
+    if was_encrypted := is_encrypted(content.bytes):
+        content = decrypt(content.bytes, key)
     buffer = content.bytes.toreadonly()
-    schema = identify(buffer)
+    try:
+        schema = identify(buffer, is_secret=was_encrypted)
+    except Error as error:
+        raise (type(error)(f"the key is right, but once decrypted, {error}") if was_encrypted else error) from None
     root, views = decode(buffer, schema)
-    if root.fields.get("obfuscate") or any(_is_decoy(node) for node in root.nodes):
+    if any(map(_is_decoy, root.nodes)):
         raise UnsupportedError("the file is obfuscated; only its vendor's closed library can restore it")
     _check_indices(root)
     check_sharing(root, len(buffer))
     has_1_0_layout = declared_schema(buffer) is None and not root.sub_graph
     origin = Origin(schema, has_1_0_layout, root.name or "", root.version or "", root.fmk_type)
     content.keep_only(views)
-    tensors = read_tensors(root, origin, path and path.parent, max_memory)
-    names = sorted({entry.location or "" for tensor in tensors for entry in tensor.stored.get("external_data", ())})
-    return File(origin, root, tensors, Paths(path, tuple(path.parent / file_name(name) for name in names if path)))
+    folder, budget = path and path.parent, Budget(max_memory)
+    names: set[str] = set()
+
+    def tiles_of(record: Record) -> Array:
+        names.update(entry.location or "" for entry in record.external_data if entry.length and not len(record.data))
+        return bytes_of(record, folder, budget)
+
+    if schema == "current":
+        untile_weights(root, tiles_of)
+    tensors = read_tensors(root, origin, folder, budget)
+    names.update(entry.location or "" for tensor in tensors for entry in tensor.stored.get("external_data", ()))
+    return File(
+        origin, root, tensors, Paths(path, tuple(path.parent / file_name(name) for name in sorted(names) if path))
+    )
 
 
 def _is_decoy(node: Record) -> bool:

@@ -112,7 +112,9 @@ class _Decoder:
         table: type = type(reader)
         record = Record(table.__name__)
         for name, accessor, kind in fields_of(table):
-            if kind == "single":
+            if name == "obf_meta_data":  # OpenHarmony has a flag in this slot.
+                value: Any = _NO_NUMBERS
+            elif kind == "single":
                 value = self._single(getattr(reader, accessor)(), record)
             elif kind == "numbers":
                 value = self._numbers(getattr(reader, f"{accessor}AsNumpy")())

@@ -11,7 +11,7 @@ import numpy as np
 from dotms._errors import Error, InvalidModelError, UnsupportedError
 from dotms._ir.dtypes import BFLOAT16_CODE, DTYPES, FLOAT16, FLOAT32, LIST_CODE, STRING, Array, DType, code_of
 from dotms._ir.graph import Origin
-from dotms._ir.limits import DEFAULT_MAX_MEMORY, MAX_RANK
+from dotms._ir.limits import MAX_RANK
 from dotms._ir.record import Record
 from dotms._ir.tensor import COMPUTED, CONSTANT, Tensor
 from dotms._ir.values import TensorList
@@ -22,21 +22,18 @@ from dotms._read.external import read_external
 from dotms._read.quantization import read_quantization, with_int8_zero_points
 
 
-def read_tensors(
-    root: Record, origin: Origin, folder: Path | None, max_memory: int = DEFAULT_MAX_MEMORY
-) -> list[Tensor]:
+def read_tensors(root: Record, origin: Origin, folder: Path | None, budget: Budget) -> list[Tensor]:
     """`folder` is where external data lives; a model given as bytes has none."""
     parameters = [root.input_index, *(subgraph.input_indices for subgraph in root.sub_graph)]
     written = [node.output_index for node in root.nodes]
     variables = {index for vector in parameters + written for index in vector.tolist()}
     shifted = with_int8_zero_points(root) if origin.schema == "v0" else set()
-    budget = Budget(max_memory)
     tensors = []
     for index, record in enumerate(root.all_tensors):
         name = record.name or str(index)  # As the official runtime names them.
         dims = tuple(record.dims.tolist())
         try:
-            data = _bytes_of(record, folder, budget)
+            data = bytes_of(record, folder, budget)
             value = _read_value(record, data, dims, index in variables, budget)
         except Error as error:
             raise type(error)(f"tensor {name!r}: {error}") from None
@@ -80,7 +77,7 @@ def _remaining_fields(record: Record, data: Array, tensor: Tensor) -> dict[str, 
     return fields
 
 
-def _bytes_of(record: Record, folder: Path | None, budget: Budget) -> Array:
+def bytes_of(record: Record, folder: Path | None, budget: Budget) -> Array:
     data: Array = record.data
     is_external = not len(data) and record.data_type != LIST_CODE and record.fields.get("external_data")
     return read_external(record.external_data, folder, budget) if is_external else data
