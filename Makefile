@@ -34,6 +34,7 @@ wheels: .venv/installed-wheels
 
 samples: .venv/installed-samples
 	$(BIN)/python models/make_samples.py
+	PYTHONPATH=tests $(BIN)/python -m support.xor_v0
 
 schema:
 	schema/generate.sh

@@ -24,20 +24,12 @@ def many_nodes(rounds: int) -> None:
 
 
 def compressed_weights(rounds: int) -> None:
-    weights = np.random.default_rng(0).laplace(0, 4, synthetic.WEIGHT_SHAPE).clip(-32, 31).astype(int)
-    x, forms = np.ones((1, len(weights)), np.float32), synthetic.stored_forms(weights)
-    plain = synthetic.products(*forms.pop("float32"))
-    for scheme, form in forms.items():
-        data = synthetic.products(*form)
-        np.testing.assert_array_equal(first_result(data, x), x @ weights)
-        ours, baseline = measure.in_turns(rounds, partial(first_result, data, x), partial(first_result, plain, x))
-        count = weights.size * synthetic.WEIGHT_COUNT
-        measure.compare(f"load and run {count:,} weights: {scheme} / float32", ours, baseline)
-
-
-def narrow_weights(rounds: int) -> None:
-    forms = synthetic.narrow_forms(np.random.default_rng(0).integers(-8, 8, synthetic.WEIGHT_SHAPE))
-    nets = {name: dotms.Interpreter(synthetic.products(*form), threads=1) for name, form in forms.items()}
+    models = {name: synthetic.products(bits) for name, bits in synthetic.WIDTHS.items()}
+    x = np.ones((1, synthetic.WEIGHT_SHAPE[0]), np.float32)
+    baseline, *others = measure.in_turns(rounds, *(partial(first_result, data, x) for data in models.values()))
+    for name, seconds in zip(list(models)[1:], others, strict=True):
+        measure.compare(f"load and run: {name} / float32", seconds, baseline)
+    nets = {name: dotms.Interpreter(data, threads=1) for name, data in models.items()}
     for rows in (1, 64):
         calls = [partial(net.run, [np.ones((rows, synthetic.WEIGHT_SHAPE[0]), np.float32)]) for net in nets.values()]
         measure.in_turns(1, *calls)
@@ -50,7 +42,6 @@ def main() -> None:
     rounds = measure.parser(__doc__, has_root=False).parse_args().rounds
     many_nodes(rounds)
     compressed_weights(rounds)
-    narrow_weights(rounds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Make the sample models and inputs in this folder. Needs the `samples` extra; `make samples` runs it."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,23 +7,13 @@ from PIL import Image
 from sklearn.datasets import load_digits
 from train_digits import FILTERS, forward, train
 
+import dotms
+
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "tests"))
-
-from support.builder import Builder  # noqa: E402
-
 HELD_OUT = 360
 KEPT_FOR_TESTS = 40
 ENLARGEMENT = 16
-
-# Codes from the schemas.
-NHWC, RELU, SAME, VALID, FLOAT32, INT32 = 1, 1, 1, 2, 43, 34
-
-
-def finish(g, output, name):
-    """The file's bytes. The official runtime wants a subgraph to have a name and to list its tensors."""
-    g.subgraphs[0].fields.update(name=name, tensor_indices=list(range(len(g.tensors))))
-    return g.build(output, name=name)
+FLOAT32, INT32 = 43, 34  # The format's codes.
 
 
 def make_digits():
@@ -46,44 +35,32 @@ def make_digits():
 
 
 def digits_model(weights):
-    g = Builder()
+    g = dotms.Builder()
     image = g.input("image", (-1, 8, 8, 1))
     maps = g.Conv2DFusion(
         image,
         g.constant(weights.filters, "filters"),
         g.constant(weights.filter_bias, "filter_bias"),
         name="convolution",
-        format=NHWC,
         kernel_size=[3, 3],
         stride=[1, 1],
         dilation=[1, 1],
-        pad_mode=SAME,
+        pad_mode="SAME",
         group=1,
         in_channel=1,
         out_channel=FILTERS,
-        activation_type=RELU,
+        activation_type="RELU",
     )
-    pooled = g.MaxPoolFusion(maps, name="pooling", format=NHWC, kernel_size=[2, 2], strides=[2, 2], pad_mode=VALID)
+    pooled = g.MaxPoolFusion(maps, name="pooling", kernel_size=[2, 2], strides=[2, 2], pad_mode="VALID")
     features = g.Reshape(pooled, g.constant([-1, weights.dense.shape[1]], "flat_shape"), name="features")
     dense = g.constant(weights.dense, "dense"), g.constant(weights.dense_bias, "dense_bias")
     logits = g.FullConnection(features, *dense, name="logits", has_bias=True)
-    return finish(g, g.Softmax(logits, name="probabilities", axis=[-1]), "digits")
-
-
-def make_xor():
-    """In the v0 schema: a xor b is relu(a + b) - 2 * relu(a + b - 1)."""
-    g = Builder("1.1")
-    bits = g.input("bits", (4, 2))
-    sums = np.float32([[1, 1], [1, 1]]), np.float32([0, -1])
-    hidden = g.FullConnection(bits, *sums, name="hidden", has_bias=True, activation_type=RELU)
-    xor = g.FullConnection(hidden, np.float32([[1, -2]]), np.float32([0]), name="xor", has_bias=True)
-    (HERE / "xor_v0.ms").write_bytes(finish(g, xor, "xor"))
-    np.save(HERE / "xor_bits.npy", np.float32([[0, 0], [0, 1], [1, 0], [1, 1]]))
+    return g.build(g.Softmax(logits, name="probabilities", axis=[-1])).to_bytes()
 
 
 def make_replace_row():
     """Split a table into a list of rows and replace one; Select then chooses the edited list or the original."""
-    g = Builder()
+    g = dotms.Builder()
     table, row = g.input("table", (3, 2)), g.input("row", (2,))
     index, replace = g.input("index", (1,), np.int32), g.input("replace", (1,), bool)
     row_shape = g.constant([2], "row_shape")
@@ -91,7 +68,7 @@ def make_replace_row():
     edited = g.TensorListSetItem(rows, index, row, name="edited", element_dtype=FLOAT32)
     chosen = g.Select(replace, edited, rows, name="chosen")
     result = g.TensorListStack(chosen, row_shape, name="result", element_dtype=FLOAT32, num_elements=-1)
-    (HERE / "replace_row.ms").write_bytes(finish(g, result, "replace_row"))
+    g.build(result).save(HERE / "replace_row.ms")
     np.savez(
         HERE / "replace_row.npz",
         table=np.float32([[1, 2], [3, 4], [5, 6]]),
@@ -103,5 +80,4 @@ def make_replace_row():
 
 if __name__ == "__main__":
     make_digits()
-    make_xor()
     make_replace_row()
