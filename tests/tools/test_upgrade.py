@@ -218,3 +218,14 @@ def test_external_weights_that_do_not_fit_stay_outside(external_model, monkeypat
     assert result.needs_weight_files
     external_model.with_name("new.ms").write_bytes(result.content)
     assert_same(dotms.Interpreter(external_model.with_name("new.ms")).run([X])[0], X + np.float32([1, 2, 3]))
+
+
+def test_quantized_anchors_stay_readable_for_the_official_kernel():
+    g = Builder("1.1", "MindSpore Lite 1.1.0")
+    anchors = g.constant(np.uint8([[2, 2, 4, 4]]), "anchors", quant=[(0.25, 0)])
+    settings = {f"{side}_scale": 1.0 for side in "hwxy"} | {"max_detections": 1, "max_classes_per_detection": 1}
+    inputs = g.input("codes", (1, 1, 4)), g.input("scores", (1, 1, 1))
+    content = upgraded(g.build(g.DetectionPostProcess(*inputs, anchors, outputs=4, num_classes=1, **settings)[0]))
+    root = read_file(content).root
+    assert (root.nodes[0].quant_type, root.version) == (0, "MindSpore Lite 1.8.0")
+    assert_runs(content, [np.zeros((1, 1, 4), np.float32), np.ones((1, 1, 1), np.float32)], [[[0.0, 0.0, 1.0, 1.0]]])

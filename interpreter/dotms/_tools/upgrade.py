@@ -31,7 +31,7 @@ class Upgraded:
 
 
 def upgrade(source: Model | ModelSource, *, max_memory: int = DEFAULT_MAX_MEMORY) -> Upgraded:
-    """Rewrite a model, given as a path or as bytes, in the current schema and with its inferred shapes.
+    """Rewrite a model in the current schema and with its inferred shapes.
 
     Nothing is written to disk. `max_memory` bounds the bytes that its weights may unpack to.
     """

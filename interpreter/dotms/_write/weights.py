@@ -36,11 +36,18 @@ def _is_dequantized(stored: Tensor, used: Tensor) -> bool:
     return stored is not used and stored.quantization is not None and stored.is_constant
 
 
+def _reads_records(node: Node) -> bool:
+    """Its official kernel dequantizes for itself. A node that is marked, or in an old file, has lost them by then."""
+    return isinstance(node.op, DetectionPostProcess)
+
+
 def _misread(node: Node, twin: Node, origin: Origin) -> Iterator[Tensor]:
-    """The inputs for which a file of this origin would imply another axis than they have."""
+    """The inputs that a file of this origin would give another meaning, such as another channel axis."""
     node = _marked(node, twin)
     for position, (stored, used) in enumerate(zip(node.inputs, twin.inputs, strict=True)):
-        if record_count(stored) > 1 and (_is_dequantized(stored, used) or isinstance(twin.op, Quantized)):
+        if _reads_records(node) and _is_dequantized(stored, used) and origin.release < LATEST_RULES:
+            yield stored
+        elif record_count(stored) > 1 and (_is_dequantized(stored, used) or isinstance(twin.op, Quantized)):
             assert stored.quantization is not None
             if _axis(node, position, origin) != stored.quantization.axis:
                 yield stored
@@ -57,8 +64,7 @@ def _marked(node: Node, twin: Node) -> Node:
     """Old files leave `quantType` unset where the official runtime now goes by it."""
     if node.quant_type is QuantType.NONE and isinstance(twin.op, Quantized):
         return replace(node, quant_type=QuantType.ALL)
-    # There, DetectionPostProcess dequantizes its own anchors, and is refused if it is marked.
-    has_weights = any(map(_is_dequantized, node.inputs, twin.inputs)) and not isinstance(node.op, DetectionPostProcess)
+    has_weights = any(map(_is_dequantized, node.inputs, twin.inputs)) and not _reads_records(node)
     if node.quant_type is QuantType.NONE and has_weights:
         return replace(node, quant_type=QuantType.WEIGHT)
     return node
