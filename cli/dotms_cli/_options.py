@@ -1,5 +1,6 @@
 """Options that commands share. A group of them reaches the command as one object."""
 
+import codecs
 import dataclasses
 import functools
 import math
@@ -18,6 +19,8 @@ from dotms_cli._inputs.shapes import ShapeOption
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
+_LONGEST_KEY_FILE = 4096  # Bytes.
+
 
 @dataclass(frozen=True, slots=True)
 class Engine:
@@ -28,8 +31,8 @@ class Engine:
     max_memory: int
     timeout: float | None
 
-    def load(self, path: Path) -> dotms.Model:
-        return dotms.load(path, max_memory=self.max_memory)
+    def load(self, path: Path, key: str | None) -> dotms.Model:
+        return dotms.load(path, max_memory=self.max_memory, key=key)
 
     def interpreter(self, model: dotms.Model) -> dotms.Interpreter:
         return dotms.Interpreter(model, **dataclasses.asdict(self))
@@ -77,6 +80,23 @@ def _per_channel(text: str) -> tuple[float, ...]:
     return numbers
 
 
+class _Secret(str):
+    def __repr__(self) -> str:
+        return "<key>"
+
+
+def _read_key(_: click.Context, __: click.Parameter, path: Path | None) -> str | None:
+    """No message names the file, since someone may have typed the key in its place."""
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as stream:
+            is_wide = stream.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell writes.
+            return _Secret(stream.read(_LONGEST_KEY_FILE).decode("utf-16" if is_wide else "utf-8-sig", "replace"))
+    except OSError as error:
+        raise dotms.InputError(f"cannot read the file given to --key-file: {error.strerror}") from None
+
+
 def _group(keyword: str, bundle: type[Any], *options: Decorator) -> Decorator:
     """Add the options, and pass the command one dataclass of their values under `keyword`."""
 
@@ -98,6 +118,15 @@ PATH = click.Path(path_type=Path, readable=False)
 """Unchecked, because a missing file is bad input (status 1) rather than wrong usage."""
 
 model_argument = click.argument("model_path", metavar="MODEL", type=PATH)
+key_option = click.option(
+    "--key-file",
+    "key",
+    type=PATH,
+    callback=_read_key,
+    metavar="FILE",
+    help="A file with an encrypted model's key, in hexadecimal.",
+)
+"""Gives the command `key: str | None`, for `dotms.load`."""
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 shape_option = click.option(
     "--shape",

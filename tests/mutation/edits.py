@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from dotms._ir.dtypes import DTYPES, LIST_CODE, STRING
+from dotms._ir.dtypes import BFLOAT16_CODE, DTYPES, LIST_CODE, STRING
 from dotms._ir.record import Record
 from dotms._read.quantization import QUANT_PARAM
 from dotms._read.records import primitive_names
 from mutation.values import is_small, other, other_elements, other_list, other_vector, refitted
 
-_CODES = [*DTYPES, LIST_CODE, 0]
+_CODES = [*DTYPES, LIST_CODE, BFLOAT16_CODE, 0, 50]
 
 
 class Editor:
@@ -80,6 +80,13 @@ class Editor:
 
     def attribute(self):
         self.change_field(self.pick(filter(None, [self.primitive().value])))
+
+    def custom_attribute(self):
+        """Their numbers are decimal text."""
+        tables = filter(None, (node.primitive and node.primitive.value for node in self.root.nodes))
+        entries = (entry for table in tables if table.table == "Custom" for entry in table.fields.get("attr", ()))
+        entry = self.pick(entry for entry in entries if entry.data.tobytes().isdigit())
+        entry.fields["data"] = np.frombuffer(b"%d" % other(self.rng, int(entry.data.tobytes())), np.uint8)
 
     def any_field(self):
         self.change_field(self.pick(self.pick([[self.root], self.root.nodes, self.root.all_tensors])))
@@ -202,7 +209,7 @@ _WEIGHTS = {
     Editor.external_data: 30, Editor.quantization: 15, Editor.quantized_throughout: 2, Editor.dims: 10,
     Editor.size_throughout: 12, Editor.dynamic_dims: 3, Editor.dtype: 4, Editor.dtype_throughout: 5,
     Editor.constant_to_input: 3, Editor.inputs_to_constants: 2, Editor.wiring: 7, Editor.subgraph: 10,
-    Editor.ordinal: 2, Editor.operator: 3, Editor.inserted_node: 4,
+    Editor.ordinal: 2, Editor.operator: 3, Editor.inserted_node: 4, Editor.custom_attribute: 30,
 }  # fmt: skip
 
 

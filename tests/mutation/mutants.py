@@ -15,8 +15,10 @@ from dotms._read.records import decode
 from dotms._write.records import encode
 from mutation.edits import Editor
 from mutation.values import is_small, other, refitted
+from support.files import encrypted
 
 _RAW_SHARE = 0.15
+_ENCRYPTED_SHARE = 0.06
 _INSTRUCTION_SETS = ["baseline", "dotprod", "avx2", "avx2vnni", "avx512", "avx512vnni"]
 
 
@@ -35,8 +37,22 @@ def mutant(corpus, seed):
         edits, data, inputs = ["raw"], _damaged_bytes(rng, specimen.data), specimen.inputs
     else:
         edits, data, inputs = _edited(rng, specimen, corpus)
+    if rng.random() < _ENCRYPTED_SHARE:
+        edits, data = [*edits, "encryption"], _encrypted(rng, data)
     description = f"{specimen.name} after {', '.join(edits)}"
     return Mutant(description, data, inputs, rng.choice([1] * 8 + [2, 3]), rng.choice(_INSTRUCTION_SETS))
+
+
+def _encrypted(rng, data):
+    """In up to three blocks. Half of the time, a header is then damaged or the end is cut."""
+    block = len(data) // rng.randint(1, 3) + 1
+    wrapped = bytearray(encrypted(data, block_size=block))
+    if rng.random() < 0.4:
+        at = rng.randrange(0, len(wrapped) or 1, block + 48) + rng.choice([0, 4, 20, 24, 28, 44, 48])
+        wrapped[at : at + 4] = (other(rng, int.from_bytes(wrapped[at : at + 4], "little")) % 2**32).to_bytes(
+            4, "little"
+        )
+    return bytes(wrapped[: rng.randrange(len(wrapped) + 1)] if rng.random() < 0.15 else wrapped)
 
 
 def _choose(rng, corpus):

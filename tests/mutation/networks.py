@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from dotms._ir.record import Record
-from support import Builder, encoders
+from support import Builder, encoders, files
 from support.control import branch_model, while_model
 
 WEIGHT_FILE = "weights.msw"
@@ -23,6 +23,7 @@ def models():
         *(winograd, bottleneck, transposed, padded, decoder, normalized, activations, layer_norm, recurrent),
         *(masked_attention, attention_with_where, int8_convolutions, int8_dense, dynamic_quant),
         *(counting_loop, list_loop, growing_loop, branch, nested_calls, constant_list),
+        *(packed_int8, packed_float, large_narrow_weights, unknown_constant),
     ]
     yield from ((function.__name__, function(Builder())) for function in functions)
     yield from ((f"{name}_weight", stored_weight(Builder(), **fields)) for name, fields in _weight_formats().items())
@@ -161,6 +162,34 @@ def int8_dense(g):
 def dynamic_quant(g):
     x = g.DynamicQuant(g.input("x", [2, 6]), outputs=[g.tensor(dtype=np.int8)], symmetric=True)
     return g.build(g.MatMulFusion(x, int8_weights(g, 5, 6)[0], transpose_b=True, quant_type=6))
+
+
+def packed_int8(g):
+    x = g.DynamicQuant(g.input("x", [2, 6]), outputs=[g.tensor(dtype=np.int8)], symmetric=True)
+    w = files.tiled_weight(g, np.int8(weight(6, 19) * 400), is_transposed=True, quant=[(0.01, 0)] * 19)
+    return g.build(files.packed_product(g, x, w, weight(19)))
+
+
+def packed_float(g):
+    x, w = g.input("x", [2, 3, 6]), files.tiled_weight(g, weight(2, 6, 9))
+    return g.build(files.packed_product(g, x, w), files.packed_product(g, x, w, activation_type=RELU))
+
+
+def large_narrow_weights(g):
+    """They are just large enough to stay narrow in memory."""
+    codes = np.int8(weight(256, 128) * 80)
+    nibbles = np.frombuffer(encoders.bit_packed(codes.ravel().tolist(), 4), np.uint8)
+    quant = [{"scale": 0.02, "num_bits": 4, "inited": True}]
+    x = g.FullConnection(g.input("x", [2, 128]), g.constant(codes, quant=[(0.01, 0)] * 256), quant_type=4)
+    x = g.MatMulFusion(x, files.bfloat16(g, weight(256, 128)))
+    x = g.FullConnection(x, g.constant(codes, data=nibbles, quant=quant, weight_quant_compress_type=4), quant_type=4)
+    return g.build(g.MatMulFusion(x, np.float16(weight(256, 128))))
+
+
+def unknown_constant(g):
+    """No node reads it, until an edit rewires one."""
+    g.constant(np.uint8([1, 2, 3]), data_type=50)
+    return g.build(g.AddFusion(g.input("x", [2, 3]), files.bfloat16(g, weight(3))))
 
 
 def repeat(g, x, step, after=lambda x: x):

@@ -1,6 +1,7 @@
 """Put one mutant through the library, and judge what happens."""
 
 import os
+import random
 from unittest import mock
 
 import numpy as np
@@ -9,6 +10,7 @@ import dotms
 from dotms._interpreter import runner_of
 from dotms._model import prepared_graph, stored_graph
 from support import BACKENDS
+from support.files import KEY
 
 MAX_MEMORY = 2**25
 TIMEOUT = 0.25
@@ -22,9 +24,10 @@ class Fault(Exception):
 def try_mutant(mutant, path):
     """How far it got: "refused", "loaded" or "ran". Any exception is a fault."""
     path.write_bytes(mutant.data)
-    if isinstance(model := _attempt(lambda: dotms.load(path, max_memory=MAX_MEMORY)), dotms.Error):
+    if isinstance(model := _attempt(lambda: dotms.load(path, max_memory=MAX_MEMORY, key=KEY)), dotms.Error):
         return "refused"
     _attempt(lambda: (model.inputs, model.outputs))
+    _take_apart(model, random.Random(mutant.data))
     shapes = _attempt(model.infer_shapes)
     reference, native = (_attempt(lambda b=backend: _run(model, mutant, b)) for backend in BACKENDS)
     if isinstance(reference, dotms.Error):  # The native backend may succeed, by dropping the node that fails.
@@ -52,6 +55,25 @@ def _attempt(action):
         if isinstance(error.__context__, MemoryError):
             raise Fault("an allocation got past max_memory") from error.__context__
         return error
+
+
+def _take_apart(model, rng):
+    _attempt(lambda: [dict(node.attributes) for node in model.nodes])
+    for tensor in model.tensors.values():
+        _attempt(lambda t=tensor: (repr(t), t.shape, t.quantization, t.value))
+        _attempt(tensor.dequantized)
+    _save_and_load(model)
+    names = list(model.tensors)
+    inputs, outputs = (rng.sample(names, rng.randint(0, 1)) for _ in range(2))
+    if not isinstance(part := _attempt(lambda: model.extract(inputs, outputs)), dotms.Error):
+        _save_and_load(part)
+
+
+def _save_and_load(model):
+    if not isinstance(saved := _attempt(model.to_bytes), dotms.Error):
+        again = _attempt(lambda: dotms.load(saved, max_memory=MAX_MEMORY))
+        if isinstance(again, dotms.InvalidModelError):
+            raise Fault(f"what was saved does not load: {again}")
 
 
 def _run(model, mutant, backend):

@@ -1,5 +1,7 @@
 import gzip
+import struct
 
+import flatbuffers
 import pytest
 
 import dotms
@@ -15,6 +17,38 @@ LAYOUT_0_7 = bytes.fromhex("18000000 0000 1200 0c00 00000000000000000000 0400 08
 def model(layout="current", primitive="OnesLike", **root_fields):
     g = Builder(layout)
     return g.build(g.node(primitive, g.input("x", (2,))), **root_fields)
+
+
+def add_table(builder, slots):
+    builder.StartObject(max(slots) + 1)
+    for slot, number in slots.items():
+        builder.PrependUint32Slot(slot, number, 0)
+    return builder.EndObject()
+
+
+def table_with(identifier, slots):
+    builder = flatbuffers.Builder()
+    builder.Finish(add_table(builder, slots), identifier)
+    return bytes(builder.Output())
+
+
+def predict_file():
+    builder = flatbuffers.Builder()
+    subgraph = add_table(builder, {4: 4, 5: 4})
+    builder.StartVector(4, 1, 4)
+    builder.PrependUOffsetTRelative(subgraph)
+    subgraphs = builder.EndVector()
+    builder.StartObject(3)
+    builder.PrependUOffsetTRelativeSlot(2, subgraphs, 0)
+    builder.Finish(builder.EndObject())
+    return bytes(builder.Output())
+
+
+def test_slot_10_is_not_followed_as_an_offset():
+    data = bytearray(model(obf_meta_data=[1]))
+    root = flatbuffers.table.Table(data, struct.unpack_from("<I", data)[0])
+    struct.pack_into("<I", data, root.Pos + root.Offset(4 + 2 * 10), 0x7F000001)  # A flag and its neighbours.
+    assert [node.op for node in dotms.load(data).nodes] == ["OnesLike"]
 
 
 @pytest.mark.parametrize(
@@ -61,9 +95,13 @@ def test_other_files_are_called_what_they_are(data, message):
         (b"\xd8\x5e\x3a\x7f" + bytes(range(60)), "encrypted"),
         (model(obfuscate=True), "obfuscated"),
         (model(primitive="GenOP"), "obfuscated"),
+        (table_with(b"MSL2", {9: 1, 10: 1}), "obfuscated"),
+        (table_with(b"MSL2", {10: 1, 11: 4}), "OpenHarmony"),
+        (table_with(b"MSL2", {12: 4}), "OpenHarmony"),
+        (predict_file(), "Predict format"),
         (LAYOUT_0_7, "layout of MindSpore Lite 0.7"),
     ],
-    ids=["encrypted", "flagged", "decoy", "0.7"],
+    ids=["encrypted", "flagged", "decoy", "harmony flags", "harmony metadata", "harmony table", "predict", "0.7"],
 )
 def test_models_that_cannot_be_read_say_why(data, message):
     with pytest.raises(dotms.UnsupportedError, match=message):

@@ -41,9 +41,11 @@ class _Tally:
 @click.option("--cluster", metavar="ADDRESS", help="Run on the Dask cluster whose scheduler is there.")
 @options.preparation_options
 @options.engine_options
+@options.key_option
 @options.json_option
 def batch(
     model_path: Path,
+    key: str | None,
     folder: Path,
     out: Path,
     cluster: str | None,
@@ -63,7 +65,9 @@ def batch(
     if cluster:
         require_extra("cluster", module="distributed", package='"dask[distributed]"', purpose="--cluster")
         engine = dataclasses.replace(engine, threads=engine.threads or 1)  # A worker already runs a task per core.
-    model = engine.load(model_path)
+    model = engine.load(model_path, key)
+    if cluster and key:
+        tell("Warning: the cluster gets the model decrypted. The key stays here.")
     folders = Folders(folder, out, fingerprint(model, preparation, engine.backend))
     job = Job(engine.interpreter(model), InputReader(model, preparation, engine.max_memory))
     tally = _Tally()

@@ -1,6 +1,7 @@
 """`dotms bench`."""
 
 import dataclasses
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,9 +39,11 @@ if TYPE_CHECKING:
 @click.option("--trace", type=options.PATH, metavar="OUT.json", help="Save one run's nodes in Chrome's trace format.")
 @options.preparation_options
 @options.engine_options
+@options.key_option
 @options.json_option
 def bench(
     model_path: Path,
+    key: str | None,
     inputs: InputFiles,
     runs: int | None,
     seconds: float,
@@ -63,8 +66,11 @@ def bench(
         arrays = dataclasses.replace(inputs, random=True).read(reader)
         return growing(reader, arrays, grow) if grow else arrays
 
+    start = time.perf_counter()
+    model = engine.load(model_path, key)
+    reading = time.perf_counter() - start
     timings = dotms.bench(
-        model_path,
+        model,
         read_inputs,
         runs=runs,
         seconds=seconds,
@@ -72,6 +78,7 @@ def bench(
         quantize=preparation.quantize,
         **dataclasses.asdict(engine),
     )
+    timings = dataclasses.replace(timings, load=reading + timings.load)
     if trace and timings.profile:
         write_atomically(trace, timings.profile.chrome_trace().encode())
     (_print_as_json if as_json else _print_as_text)(timings if profile else dataclasses.replace(timings, profile=None))

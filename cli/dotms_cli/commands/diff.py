@@ -32,9 +32,11 @@ _MOST_NAMES = 6
 )
 @options.preparation_options
 @options.engine_options
+@options.key_option
 @options.json_option
 def diff(
     model_path: Path,
+    key: str | None,
     reference: Path,
     inputs: InputFiles,
     tolerance: float | None,
@@ -45,17 +47,19 @@ def diff(
     """Name the first layer that departs from a reference.
 
     REFERENCE is another .ms file, the source .onnx or .tflite file, or a folder of dumps from the official benchmark
-    tool. With no input, both run on the dumps' inputs, or else on seeded random values.
+    tool. With no input, both run on the dumps' inputs, or else on seeded random values. --key-file serves both models.
 
     The exit status is 1 if a layer departs, or if nothing could be compared.
     """
-    model = engine.load(model_path)
+    model = engine.load(model_path, key)
     interpreter = engine.interpreter(model)
     if preparation.shapes and not inputs:
         inputs = dataclasses.replace(inputs, random=True)
     arrays = inputs.read(InputReader(model, preparation, engine.max_memory)) if inputs else None
 
-    result = dotms.diff(interpreter, reference, arrays, tolerance=tolerance, quantize=preparation.quantize)
+    needs_key = key is not None and reference.suffix.lower() not in (".onnx", ".tflite") and not reference.is_dir()
+    other = engine.load(reference, key) if needs_key else reference
+    result = dotms.diff(interpreter, other, arrays, tolerance=tolerance, quantize=preparation.quantize)
 
     layers = [dataclasses.asdict(layer) for layer in result.layers]
     first = result.first_departure and dataclasses.asdict(result.first_departure)

@@ -1,6 +1,5 @@
 """`dotms explain`."""
 
-import dataclasses
 from pathlib import Path
 
 import click
@@ -15,11 +14,12 @@ from dotms_cli._terminal import printable
 @options.model_argument
 @options.shape_option
 @options.engine_options
-def explain(model_path: Path, shapes: tuple[ShapeOption, ...], engine: options.Engine) -> None:
+@options.key_option
+def explain(model_path: Path, key: str | None, shapes: tuple[ShapeOption, ...], engine: options.Engine) -> None:
     """Show the simplified graph, the fusions that did not apply, and the native program.
 
     Inputs with open sizes need --shape.
     """
-    interpreter = dotms.Interpreter(model_path, **dataclasses.asdict(engine))
+    interpreter = engine.interpreter(engine.load(model_path, key))
     for line in dotms.explain(interpreter, shapes_by_name(shapes, interpreter.model.inputs)).split("\n"):
         click.echo(printable(line))

@@ -16,13 +16,16 @@ from dotms_cli._terminal import counted, printable
 @click.option("--from", "inputs", multiple=True, metavar="NAME", help="A tensor or node that becomes an input.")
 @click.option("--to", "outputs", multiple=True, metavar="NAME", help="One that becomes an output.")
 @click.option("-o", "--output", "target", type=options.PATH, required=True, metavar="OUT.ms", help="The file to write.")
+@options.key_option
 @options.json_option
-def extract(model_path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...], target: Path, as_json: bool) -> None:
+def extract(
+    model_path: Path, key: str | None, inputs: tuple[str, ...], outputs: tuple[str, ...], target: Path, as_json: bool
+) -> None:
     """Cut out a part of a model, as a model of its own.
 
     Without --to it ends in the model's outputs. It keeps those of the model's inputs that it needs.
     """
-    part = dotms.load(model_path).extract(inputs, outputs)
+    part = dotms.load(model_path, key=key).extract(inputs, outputs)
     part.save(target)
     if as_json:
         ends = {"inputs": list(map(tensor_json, part.inputs)), "outputs": list(map(tensor_json, part.outputs))}

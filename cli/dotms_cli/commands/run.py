@@ -30,9 +30,11 @@ _TOP_WITH_LABELS = 5
 @click.option("--check", is_flag=True, help="Stop at the first NaN or infinity; list values too large for float16.")
 @options.preparation_options
 @options.engine_options
+@options.key_option
 @options.json_option
 def run(
     model_path: Path,
+    key: str | None,
     inputs: InputFiles,
     out: Path | None,
     top: int | None,
@@ -48,7 +50,7 @@ def run(
 
     With no input, list what the model expects.
     """
-    model = engine.load(model_path)
+    model = engine.load(model_path, key)
     if model.input_names and not inputs:
         _list_inputs(model, as_json)
         raise click.UsageError("give each input with -i [NAME=]FILE, or use --random")

@@ -19,14 +19,15 @@ _COLUMNS = (Column("operator"), Column("type", "cyan"), Column("quantization"), 
 @click.command()
 @options.model_argument
 @options.shape_option
+@options.key_option
 @options.json_option
-def shapes(model_path: Path, shapes: tuple[ShapeOption, ...], as_json: bool) -> None:
+def shapes(model_path: Path, key: str | None, shapes: tuple[ShapeOption, ...], as_json: bool) -> None:
     """Show the dtype and shape of every node's outputs.
 
     Dynamic dimensions have names, or the sizes that --shape gives them. If a node fails, the nodes before it are
     still shown.
     """
-    model = dotms.load(model_path)
+    model = dotms.load(model_path, key=key)
     asked = shapes_by_name(shapes, model.inputs)
     show = _print_as_json if as_json else _print_as_text
     try:

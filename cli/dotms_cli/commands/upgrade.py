@@ -14,14 +14,15 @@ from dotms_cli._terminal import counted, printable, tell
 @click.command()
 @options.model_argument
 @click.option("-o", "--output", "target", type=options.PATH, required=True, metavar="NEW.ms", help="The file to write.")
+@options.key_option
 @options.json_option
-def upgrade(model_path: Path, target: Path, as_json: bool) -> None:
+def upgrade(model_path: Path, key: str | None, target: Path, as_json: bool) -> None:
     """Rewrite a model in the current schema, with its shapes.
 
     The official runtime and viewers can open the new file even if MODEL is from release 1.0 or 1.1. MODEL itself is
     never changed.
     """
-    upgraded = dotms.upgrade(model_path)
+    upgraded = dotms.upgrade(dotms.load(model_path, key=key))
     refuse_overwriting(target, [model_path, *upgraded.weight_files])
     write_atomically(target, upgraded.content)
     if upgraded.needs_weight_files:

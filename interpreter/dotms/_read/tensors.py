@@ -21,6 +21,8 @@ from dotms._read.compression.schemes import Scheme, bit_packed, scheme_of, unpac
 from dotms._read.external import read_external
 from dotms._read.quantization import read_quantization, with_int8_zero_points
 
+_UNKNOWN_CODE = 0
+
 
 def read_tensors(root: Record, origin: Origin, folder: Path | None, budget: Budget) -> list[Tensor]:
     """`folder` is where external data lives; a model given as bytes has none."""
@@ -58,7 +60,8 @@ def _remaining_fields(record: Record, data: Array, tensor: Tensor) -> dict[str, 
     fields: dict[str, Any] = {}
     has_elements = isinstance(tensor.data, np.ndarray | Stored) and len(data) and record.data_type in DTYPES
     scheme = scheme_of(record, DTYPES[record.data_type]) if has_elements else Scheme.NONE
-    if record.data_type != (LIST_CODE if tensor.is_list else tensor.dtype is not None and code_of(tensor.dtype)):
+    implied = LIST_CODE if tensor.is_list else _UNKNOWN_CODE if tensor.dtype is None else code_of(tensor.dtype)
+    if tensor.is_opaque or record.data_type != implied:
         fields["data_type"] = record.data_type
     if record.node_type != (CONSTANT if tensor.is_constant else COMPUTED):
         fields["node_type"] = record.node_type
@@ -84,6 +87,7 @@ def bytes_of(record: Record, folder: Path | None, budget: Budget) -> Array:
 
 
 def _is_bfloat16(record: Record, data: Array) -> bool:
+    """Older releases gave its code to complex64, which takes 8 bytes an element."""
     return bool(record.data_type == BFLOAT16_CODE and len(data) < 8 * math.prod(record.dims.tolist()))
 
 
@@ -108,7 +112,10 @@ def _read_value(
         is_empty = not is_variable and (not dims or 0 in dims) and record.data_type in DTYPES
         return np.empty(_checked(dims) or (0,), DTYPES[record.data_type]) if is_empty else None
     if (dtype := DTYPES.get(record.data_type)) is None:
-        return _read_bfloat16(data, dims) if _is_bfloat16(record, data) else data
+        if not _is_bfloat16(record, data):
+            return data
+        budget.spend(0 if len(record.data) or is_large(FLOAT32, dims) else 2 * len(data))
+        return _read_bfloat16(data, dims)
     if (scheme := scheme_of(record, dtype)) is Scheme.NONE:
         is_widened = len(record.quant_params) or dtype == FLOAT16
         if not len(record.data) and (len(record.quant_clusters) or (is_widened and not is_large(dtype, dims))):
