@@ -44,9 +44,13 @@ names them all. So does an unknown ordinal or enum value.
 
 {refused}
 
-Custom runs only for the types that need no plug-in: `IsInf`, `MaskedFill` and `TensorScatterMax`. QuantDTypeCast is
-refused in its five-input form, and v0's Gather with batch dimensions. GenOP marks an obfuscated file, which does not
-load. TensorArrayRead and TensorArrayWrite need a constant index, and an array that their own subgraph makes.
+Custom runs for the types that need no plug-in: `IsInf`, `MaskedFill`, `TensorScatterMax` and `CustomGRU`. Of these,
+CustomGRU is native, for up to 256 steps. `MatmulFusionPacked` is read as a MatMulFusion. For any Custom node that
+remains, an app can [supply a kernel](embedding.md#custom-operators).
+
+QuantDTypeCast is refused in its five-input form, and v0's Gather with batch dimensions. GenOP marks an obfuscated file,
+which does not load. TensorArrayRead and TensorArrayWrite need a constant index, and an array that their own subgraph
+makes.
 """
 
 

@@ -3,17 +3,19 @@
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from dotms._errors import InputError, UnsupportedError
 from dotms._infer.inputs import input_facts
 from dotms._ir.dtypes import Array
+from dotms._ir.graph import Node
 from dotms._ir.limits import DEFAULT_MAX_MEMORY
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Value
-from dotms._model import Model, load, prepared_graph, stored_graph
+from dotms._model import Model, editable_graph, load, prepared_graph, stored_graph
+from dotms._ops.supplied import Supplied
 from dotms._prepare import require_supported
 from dotms._read.file import ModelSource
 from dotms._runtime.backend import Backend, NumpyBackend
@@ -35,6 +37,9 @@ class Interpreter:
     `threads` defaults to the usable cores. `backend` is "native", "numpy" (the plain reference), or "auto": native
     if the C core was built. `max_memory` is in bytes, and `timeout` in seconds per run. A model that cannot run
     raises `UnsupportedError`.
+
+    `custom` maps types of Custom nodes to functions, which take the node's input arrays and return an array or a
+    tuple of them. One with a parameter named `attributes` also gets the node's attributes, as bytes by name.
     """
 
     def __init__(
@@ -45,12 +50,21 @@ class Interpreter:
         backend: Literal["auto", "native", "numpy"] = "auto",
         max_memory: int = DEFAULT_MAX_MEMORY,
         timeout: float | None = None,
+        custom: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
         _check_options(threads, backend, max_memory, timeout)
-        self._options = {"threads": threads, "backend": backend, "max_memory": max_memory, "timeout": timeout}
+        kernels = _checked_kernels(custom)
+        self._options = {
+            "threads": threads,
+            "backend": backend,
+            "max_memory": max_memory,
+            "timeout": timeout,
+            "custom": kernels,
+        }
         self._model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
-        require_supported(stored_graph(self._model))
-        graph = prepared_graph(self._model)
+        runnable = _with_kernels(self._model, kernels) if kernels else self._model
+        require_supported(stored_graph(runnable))
+        graph = prepared_graph(runnable)
         input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])  # Refuses inputs of no known type.
         self._runner = Runner(graph, _make_backend(backend, threads or usable_cores(), int(max_memory)), timeout)
         self._names = tuple(tensor.name for tensor in graph.outputs)
@@ -139,6 +153,33 @@ def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) ->
         raise InputError(f"max_memory must be a positive number of bytes, not {max_memory!r}")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+
+
+def _checked_kernels(custom: Any) -> dict[str, Callable[..., Any]]:
+    if custom is not None and not isinstance(custom, Mapping):
+        raise InputError(f"custom must map types of Custom nodes to functions, not be {custom!r}")
+    kernels = dict(custom or {})
+    for kind, kernel in kernels.items():
+        if not (isinstance(kind, str) and callable(kernel)):
+            raise InputError(f"custom must map types of Custom nodes to functions, not {kind!r} to {kernel!r}")
+        if (infer := getattr(kernel, "infer", None)) is not None and not callable(infer):
+            raise InputError(f"in custom, the `infer` for {kind!r} must be a function, not {infer!r}")
+    return kernels
+
+
+def _with_kernels(model: Model, kernels: Mapping[str, Callable[..., Any]]) -> Model:
+    """It starts from the file's graph, so that a kernel can also stand in for a built-in type."""
+    from dotms._write.primitives import attributes_of
+
+    def supplied(node: Node) -> list[Node]:
+        fields = attributes_of(node.op) if node.op.name == "Custom" else {}
+        kind = fields.get("type") or ""
+        if "attr" not in fields or kind not in kernels or any(tensor.is_opaque for tensor in node.inputs):
+            return [node]
+        return [replace(node, op=Supplied.of(kind, kernels[kind], fields["attr"], len(node.outputs)))]
+
+    graph = editable_graph(model).with_nodes(supplied)
+    return Model(graph) if any(isinstance(node.op, Supplied) for node in graph.nodes) else model
 
 
 def _make_backend(name: str, threads: int, max_memory: int) -> Backend:

@@ -231,9 +231,10 @@ def test_bad_options_are_named(options):
         dotms.Interpreter(layer(), **options)
 
 
-def test_the_guides_example_prints_what_the_guide_shows(monkeypatch, capsys):
+@pytest.mark.parametrize("first", [0, 2])
+def test_the_guides_examples_print_what_the_guide_shows(first, monkeypatch, capsys):
     monkeypatch.chdir(Path(__file__).parents[2])
     guide = Path("docs/embedding.md").read_text(encoding="utf-8")
-    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", guide, re.DOTALL)[:2]
+    code, shown = re.findall(r"```(?:python|text)\n(.*?)```", guide, re.DOTALL)[first : first + 2]
     exec(code, {})
     assert capsys.readouterr().out == shown

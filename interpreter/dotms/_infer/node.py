@@ -34,7 +34,7 @@ def infer_node(node: Node, inputs: Sequence[AnyFact], *, follow_values: bool = T
     except Undetermined:
         return (Opaque(),) * len(node.outputs)
     except Error as error:
-        raise node.blame(error, inputs) from None
+        raise node.blame(error, inputs) from error.__cause__
 
 
 def run_node(node: Node, inputs: Sequence[Value]) -> tuple[Value, ...]:
@@ -42,7 +42,7 @@ def run_node(node: Node, inputs: Sequence[Value]) -> tuple[Value, ...]:
     try:
         return _as_values(node.op.run(*inputs))
     except Error as error:
-        raise node.blame(error, map(fact_of, inputs)) from None
+        raise node.blame(error, map(fact_of, inputs)) from error.__cause__
 
 
 def _as_values(result: Any) -> tuple[Value, ...]:

@@ -1,15 +1,17 @@
 """Custom, whose `type` names a plug-in's operator. The few types that need no plug-in run."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dotms._errors import UnsupportedError
-from dotms._ir.dims import differ
+from dotms._ir.dims import Dim, differ
 from dotms._ir.dtypes import BOOL, Array
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator
 from dotms._ops.array.scatter import TensorScatterAdd
+from dotms._ops.nn.recurrent import CustomGRU
 from dotms._ops.registry import Source, operator, populates
 from dotms._ops.rules import FLOATS, broadcast, require, require_kind, same_dtype
 
@@ -40,7 +42,7 @@ class TensorScatterMax(TensorScatterAdd):
         return result
 
 
-_BUILT_IN: dict[str, Operator] = {op.name: op for op in (IsInf(), MaskedFill(), TensorScatterMax())}
+_BUILT_IN: dict[str, Operator] = {op.name: op for op in (IsInf(), MaskedFill(), TensorScatterMax(), CustomGRU())}
 
 
 @operator()
@@ -57,12 +59,18 @@ class Custom(Operator):
     def run(self, *inputs: Array) -> Any:
         return _BUILT_IN[self.type].run(*inputs)
 
+    def scratch_bytes(self, *inputs: Fact) -> int:
+        return _BUILT_IN[self.type].scratch_bytes(*inputs)
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return _BUILT_IN[self.type].multiply_adds(inputs, outputs)
+
 
 @populates("current", "Custom", Custom)
 def _custom(source: Source) -> Operator:
     op = source.build(Custom)
     if op.type not in _BUILT_IN:
-        raise UnsupportedError(f"its type {op.type!r} belongs to a plug-in or an accelerator")
+        raise UnsupportedError(f"its type {op.type!r} belongs to a plug-in or an accelerator; `custom=` can supply it")
     return op
 
 

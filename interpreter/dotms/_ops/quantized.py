@@ -4,12 +4,13 @@ An encoding describes integers only. A float tensor holds real values, even wher
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from dotms._errors import UnsupportedError
-from dotms._ir.dims import differ
+from dotms._ir.dims import Undetermined, differ
 from dotms._ir.dtypes import FLOAT32, INT8, UINT8, Array, DType, dtype_name
 from dotms._ir.facts import SMALL, AnyFact, Fact
 from dotms._ir.operator import Operator, Wrapper, parameters
@@ -57,7 +58,8 @@ class Quantized(Wrapper):
     def scratch_bytes(self, *inputs: AnyFact) -> int:
         real = self._real_facts(inputs)
         copies = [fact for fact, encoding in zip(real, self.inputs, strict=True) if encoding]
-        copies += 3 * _as_tuple(self.op.infer(*real))  # Each result, and the temporaries of its rounding.
+        with suppress(Undetermined):  # Only running tells the shapes of some.
+            copies += 3 * _as_tuple(self.op.infer(*real))  # Each result, and the temporaries of its rounding.
         return self.op.scratch_bytes(*real) + sum(f.nbytes for f in copies if isinstance(f, Fact) and f.is_static)
 
     def _real_facts(self, inputs: tuple[AnyFact, ...]) -> list[AnyFact]:

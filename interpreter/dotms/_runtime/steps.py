@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dotms._errors import LimitError
+from dotms._errors import Error, LimitError
 from dotms._infer.node import run_node
-from dotms._ir.facts import AnyFact, Fact
+from dotms._ir.facts import AnyFact, Fact, fact_of
 from dotms._ir.tensor import Tensor
 from dotms._ir.tracing import Trace, greater
 from dotms._ir.values import VALUE_BYTES, Value
 from dotms._ops.special import Observe
+from dotms._ops.supplied import Supplied
 from dotms._runtime.backend import Backend, Kernel
 from dotms._runtime.state import Job, Label, RunState
 
@@ -38,6 +39,11 @@ class NumpyKernel:
         start = time.perf_counter()
         with np.errstate(all="ignore"):
             results = run_node(self._node, values)
+        if isinstance(inner := op.inner, Supplied):
+            try:
+                inner.check_planned(results, self._job.outputs)
+            except Error as error:
+                raise self._node.blame(error, map(fact_of, values)) from None
         if state.recording:
             state.recording.add(Label("NumPy", [self._job]), start)
         return results

@@ -57,7 +57,7 @@ def narrow_table(g, x):
 @pattern(narrow=2)
 def dynamic_linear(g, x):
     """Rounding is not continuous, so it gets a new input, which is the same on both backends."""
-    x = g.feed(g.form(x)[0], g.pick(1, 5), depth := g.pick(64, 130, 256), is_exact=True)
+    x = g.feed(*g.form(x)[:1], g.pick(1, 5), depth := g.pick(64, 130, 256), is_exact=True)
     options = {"symmetric": g.chance(), "activation_channel": g.chance(), "prefer_axis": g.pick(0, 1, 2)}
     return _product(g, g.add("DynamicQuant", x, **options), depth, is_symmetric=g.chance(0.8))
 

@@ -1,6 +1,21 @@
 """Reductions, softmax and normalisations, as one node and spelled out."""
 
-from graphs.codes import ALL, BOOL, I32, L2, MAX, MEAN, MIN, PRODUCT, SUM, SUM_OF_SIZES, SUM_OF_SQUARES
+from graphs.codes import (
+    ALL,
+    BOOL,
+    I32,
+    L1,
+    L2,
+    LOG_SUM,
+    LOG_SUM_EXP,
+    MAX,
+    MEAN,
+    MIN,
+    PRODUCT,
+    SUM,
+    SUM_OF_SIZES,
+    SUM_OF_SQUARES,
+)
 from graphs.patterns.elementwise import with_constant
 from graphs.themes import DECODERS, GENERAL, INDEXING, SEQUENCES, pattern
 
@@ -24,6 +39,8 @@ def rare_reduce(g, x):
 
     return g.one_of(
         lambda: reduced(x, SUM_OF_SQUARES, SUM_OF_SIZES, L2),
+        lambda: reduced(x, L1, LOG_SUM_EXP),
+        lambda: reduced(g.AddFusion(g.Abs(x), 0.5), LOG_SUM),
         lambda: reduced(g.AddFusion(g.MulFusion(g.Sin(x), 0.1), 1.0), PRODUCT),
         lambda: g.ReduceFusion(x, [g.axis(x)], mode=g.pick(MEAN, SUM, SUM_OF_SIZES), reduce_to_end=True, coeff=0.5),
         lambda: g.cast(g.expose(reduced(g.SubFusion(g.feed_like(x, I32), 3), SUM, MAX, MIN, MEAN, PRODUCT))),

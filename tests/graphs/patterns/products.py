@@ -66,11 +66,22 @@ def sliced_weights(g, x):
 
 
 @pattern(SEQUENCES)
+def custom_gru(g, x):
+    depth, hidden = g.width(x, 3), g.pick(1, 4, 9, 16, 20)
+    state = g.ConstantOfShape(g.sizes(g.dim(x, 0), hidden), data_type=TYPE_CODES[F32], value=[0.1])
+    weights = [g.normal(3 * hidden, size) / F32.type(size**0.5) for size in (depth, hidden)]
+    biases = g.normal(3 * hidden), g.normal(3 * hidden)
+    return g.Transpose(g.Custom(g.Transpose(x, [1, 0, 2]), *weights, *biases, state, type="CustomGRU"), [1, 0, 2])
+
+
+@pattern(SEQUENCES)
 def recurrent_layer(g, x):
     depth, hidden, ways = g.width(x, 3), g.pick(1, 4, 9, 16, 20), g.pick(1, 2)
     op, gates, states = g.pick(("LSTM", 4, 2), ("GRU", 3, 1))
     state = g.ConstantOfShape(g.sizes(ways, g.dim(x, 0), hidden), data_type=TYPE_CODES[F32], value=[0.1])
     weights = [g.normal(ways, gates * hidden, size) / F32.type(size**0.5) for size in (depth, hidden)]
     inputs = g.Transpose(x, [1, 0, 2]), *weights, g.normal(ways, 2 * gates * hidden), *[state] * states
+    if op == "LSTM" and g.chance(0.3):
+        inputs = inputs[:4]
     y, *_ = g.add(op, *inputs, count=1 + states, bidirectional=ways == 2)
     return g.Reshape(g.Transpose(y, [2, 0, 1, 3]), [0, 0, ways * hidden])

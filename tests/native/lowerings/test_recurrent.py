@@ -45,6 +45,22 @@ def test_gru(seed):
     g.check(*g.recur("GRU", *g.parameters(3), g.state(g.chance())), ran=["Gru"])
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_lstm_without_initial_state(seed):
+    g = Layer(seed)
+    g.check(*g.recur("LSTM", *g.parameters(4)), ran=["Lstm"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_custom_gru(seed):
+    g = Layer(seed)
+    w, r, bias = (part[0] for part in g.parameters(3))
+    inputs = [
+        g.pick(g.constant, g.constant, g.feed)(x) for x in (w, r, *np.split(bias, 2), g.normal(g.batch, g.hidden))
+    ]
+    g.check(g.Custom(g.x, *inputs, type="CustomGRU"), ran=["Gemm", "Pointwise"])
+
+
 def test_one_tensor_serves_as_both_states_and_survives():
     g = Layer(1)
     state = g.Neg(g.random(g.count, g.batch, g.hidden))

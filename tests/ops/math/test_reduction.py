@@ -18,15 +18,42 @@ ROW_RESULTS = {
     ReduceMode.ReduceASum: [7, 5],
     ReduceMode.ReduceAll: [1, 0],
     ReduceMode.ReduceL2: [5, 5],
+    ReduceMode.ReduceL1: [7, 5],
 }
 SUM = ReduceMode.ReduceSum
 CUBE = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int32])
-@pytest.mark.parametrize("mode", ReduceMode, ids=lambda mode: mode.name)
+@pytest.mark.parametrize("mode", ROW_RESULTS, ids=lambda mode: mode.name)
 def test_each_mode(mode, dtype):
     assert_same(run_op("ReduceFusion", dtype(X), [-1], mode=mode), np.array(ROW_RESULTS[mode]).astype(dtype))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("mode", "rows", "want"),
+    [
+        (10, [[3, -2], [1, 7], [0, 0], [-3, 1]], [0, math.log(8), -math.inf, math.nan]),
+        (11, [[0, math.log(3)], [1000, 1000], [-1000, -1000]], [math.log(4), 1000.693147, -999.306853]),
+        (11, [[-math.inf] * 2, [math.inf, 1], [-math.inf, 2], [math.nan, 1]], [-math.inf, math.inf, 2, math.nan]),
+    ],
+)
+def test_logarithms_of_sums(mode, rows, want, axis):
+    x = np.float32(rows) if axis else np.float32(rows).T.copy()
+    assert_same(run_op("ReduceFusion", x, [axis], mode=mode), np.float32(want))
+
+
+@pytest.mark.parametrize("mode", [10, 11])
+def test_logarithms_of_nothing_and_of_integers(mode):
+    assert_same(run_op("ReduceFusion", np.zeros((1, 0), np.float32), [1], mode=mode), [-math.inf])
+    with pytest.raises(dotms.InvalidModelError, match="float"):
+        run_op("ReduceFusion", X, [1], mode=mode)
+
+
+@pytest.mark.parametrize(("mode", "want"), [(9, 1e5), (10, math.log(1e5)), (11, 0.1 + math.log(1e6))])
+def test_long_sums_keep_their_precision_in_the_unnamed_modes(mode, want):
+    assert_same(run_op("ReduceFusion", np.full((10**6, 2), 0.1, np.float32), [0], mode=mode), [want] * 2)
 
 
 def test_axes():

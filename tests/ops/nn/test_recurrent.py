@@ -82,6 +82,40 @@ def test_lstm_with_packed_weights(biases, has_bias, proj_size):
     assert_all_same(got, [np.concatenate([y[:, 0], y[:, 1]], -1), h, c])
 
 
+@pytest.mark.parametrize("directions", [1, 2])
+def test_lstm_without_initial_state(directions):
+    *inputs, h0, c0, _ = layer(4, directions)
+    assert_all_same(run_op("LSTM", *inputs, outputs=3, bidirectional=directions == 2), lstm(*inputs, 0 * h0, 0 * c0))
+
+
+@pytest.mark.parametrize("shape", [(1, -1), (-1, 1)])
+def test_packed_weights_of_rank_2_are_not_taken_for_a_bias(shape):
+    x, w, r, bias, h0, c0, _ = layer(4, 1)
+    packed = np.concatenate([as_ifgo(w), as_ifgo(r)], axis=None).reshape(shape)
+    y, h, c = lstm(x, w, r, 0 * bias, h0, c0)
+    assert_all_same(run_op("LSTM", x, h0, c0, packed, outputs=3), [y[:, 0], h, c])
+
+
+@pytest.mark.parametrize("state_shape", [(BATCH, HIDDEN), (1, BATCH, HIDDEN), (-1,)])
+def test_custom_gru_resets_after_the_product(state_shape):
+    x, (w,), (r,), (bias,), (h0,), *_ = layer(3, 1)
+    (bw, br), h, want = np.split(bias, 2), h0.copy(), np.zeros((LENGTH, BATCH, HIDDEN), np.float32)
+    for t, _, b in sequences(x, 1):
+        (xr, xz, xn), (hr, hz, hn) = (w @ x[t, b] + bw).reshape(3, -1), (r @ h[b] + br).reshape(3, -1)
+        z = sigmoid(xz + hz)
+        want[t, b] = h[b] = (1 - z) * np.tanh(xn + sigmoid(xr + hr) * hn) + z * h[b]
+    assert_same(run_op("Custom", x, w, r, bw, br, h0.reshape(state_shape), type="CustomGRU"), want)
+
+
+@pytest.mark.parametrize(("position", "role"), list(enumerate(["W", "R", "input bias", "recurrent bias", "h0"], 1)))
+def test_custom_gru_checks_its_shapes(position, role):
+    x, (w,), (r,), (bias,), (h0,), *_ = layer(3, 1)
+    inputs = [x, w, r, *np.split(bias, 2), h0]
+    inputs[position] = inputs[position][1:]
+    with pytest.raises(dotms.InvalidModelError, match=role):
+        run_op("Custom", *inputs, type="CustomGRU")
+
+
 def test_lstm_with_rank_2_states_and_training_outputs():
     *inputs, h0, c0, _ = layer(4, 1)
     assert_all_same(run_op("LSTM", *inputs, h0[0], c0[0], outputs=5)[:3], lstm(*inputs, h0, c0))

@@ -12,12 +12,15 @@ from dotms._native.lowerings.epilogue import Epilogue, all_floats
 from dotms._native.lowerings.gemm import Packed, emit_gemm, pack, panel_vectors
 from dotms._native.lowerings.linear import as_rows
 from dotms._native.lowerings.registry import lowers
+from dotms._native.lowerings.terms import Term, evaluate
 from dotms._native.machine import divide_up, round_up
 from dotms._native.views import View
+from dotms._ops.custom import Custom
 from dotms._ops.nn.recurrent import GRU, LSTM
 
 # The gates that each round computes together.
 _ROUNDS: dict[type, list[slice]] = {LSTM: [slice(0, 4)], GRU: [slice(0, 2), slice(2, 3)]}
+_MOST_UNROLLED_STEPS = 256  # Each takes three instructions to plan and to keep.
 
 
 class _Direction(NamedTuple):
@@ -28,12 +31,13 @@ class _Direction(NamedTuple):
 
 @lowers(LSTM, dtypes=[FLOAT32])
 def _lstm(asm: Assembler, op: LSTM, x: View, *inputs: View) -> list[View] | None:
-    is_packed = len(inputs) == 3
-    (h0, c0), weights = (inputs[:2], inputs[2:]) if is_packed else (inputs[3:5], inputs[:3])
+    is_packed = op.is_packed([view.shape for view in inputs])
+    states, weights = (inputs[:2], inputs[2:]) if is_packed else (inputs[3:5], inputs[:3])
     is_plain = len(inputs) != 6 and not (op.proj_size or op.zoneout_cell or op.zoneout_hidden) and op.output_count == 3
     if not is_plain or not all_floats(*inputs) or not all(view.is_lasting for view in weights):
         return None
-    (steps, batch, _), hidden, count = x.shape, h0.shape[-1], op.directions
+    steps, (count, batch, hidden) = x.shape[0], asm.output_shapes[1]
+    h0, c0 = states or [View.of(np.zeros(1, FLOAT32)).broadcast((count, batch, hidden))] * 2
     y = asm.new(FLOAT32, asm.output_shapes[0])
     by_time = asm.reshape(y, steps, batch, count, hidden).transposed(0, 2, 1, 3) if is_packed else y
     cells = asm.copied(asm.reshape(c0, count, batch, hidden))
@@ -58,6 +62,29 @@ def _gru(asm: Assembler, op: GRU, x: View, *inputs: View) -> list[View] | None:
             update=asm.new(FLOAT32, (batch, hidden)), reset=asm.new(FLOAT32, (batch, hidden)),
         )  # fmt: skip
     return [y, _last_states(y)]
+
+
+@lowers(Custom, dtypes=[FLOAT32])
+def _custom_gru(asm: Assembler, op: Custom, x: View, *inputs: View) -> View | None:
+    """The Gru kernel resets before the product, so these steps are written out."""
+    if op.type != "CustomGRU" or not all_floats(*inputs) or x.shape[0] > _MOST_UNROLLED_STEPS:
+        return None
+    y = asm.new(FLOAT32, asm.output_shapes[0])
+    steps, batch, hidden = y.shape
+    w, r = (pack(asm, asm.reshape(view, 1, *view.shape).swapped()) for view in inputs[:2])
+
+    def gates(rows: View, weights: Packed, bias: View) -> list[View]:
+        sums = asm.new(FLOAT32, (1, rows.shape[0] * batch, 3 * hidden))
+        emit_gemm(asm, as_rows(asm, rows, 1, rows.shape[2]), weights, sums, Epilogue(bias=asm.dense(bias)))
+        return [asm.reshape(sums, rows.shape[0], batch, 3 * hidden).sliced(2, i * hidden, hidden) for i in range(3)]
+
+    from_input, h = gates(x, w, inputs[2]), asm.reshape(inputs[4], 1, batch, hidden)
+    for time in range(steps):
+        a, b = [Term.of(part.sliced(0, time, 1)) for part in from_input], list(map(Term.of, gates(h, r, inputs[3])))
+        candidate = (a[2] + (a[0] + b[0]).through("SIGMOID") * b[2]).through("TANH")
+        h = evaluate(asm, candidate + (a[1] + b[1]).through("SIGMOID") * (Term.of(h) - candidate))
+        asm.copy(h, y.sliced(0, time, 1))
+    return y
 
 
 def _last_states(y: View) -> View:

@@ -30,6 +30,7 @@ _REDUCTIONS = {  # The other modes are sums.
     ReduceMode.ReduceAll: "SMALLEST",
     ReduceMode.ReduceProd: "PRODUCT",
 }
+_LARGEST_FLOAT = float(np.finfo(FLOAT32).max)
 _LARGEST_OVERLAP = 256  # Beyond this many reads of each element, the NumPy kernel's method is the faster one.
 
 
@@ -145,13 +146,24 @@ def _reduce(asm: Assembler, op: ReduceFusion | All, x: View, *_: View) -> View |
             return None
         case ReduceMode.ReduceSumSquare | ReduceMode.ReduceL2:
             terms = (terms * terms).wrapped()
-        case ReduceMode.ReduceASum:
+        case ReduceMode.ReduceASum | ReduceMode.ReduceL1:
             terms = terms.apply("MAXIMUM", -terms).wrapped()
         case ReduceMode.ReduceAll:
             terms = terms.is_true()
+        case ReduceMode.ReduceLogSumExp:
+            peak = Term.of(reduce_lines(asm, x, axes, "LARGEST")).clamped(-_LARGEST_FLOAT, _LARGEST_FLOAT)
+            terms = (terms - peak).through("EXP")
     words = evaluate(asm, terms if terms.dtype == FLOAT32 else terms.cast(INT32))
     y = Term.of(reduce_lines(asm, words, axes, _REDUCTIONS.get(op.mode, "SUM")))
-    y = y.through("SQRT") if op.mode is ReduceMode.ReduceL2 else y.cast(x.dtype)
+    match op.mode:
+        case ReduceMode.ReduceL2:
+            y = y.through("SQRT")
+        case ReduceMode.ReduceLogSum:
+            y = y.through("LOG")
+        case ReduceMode.ReduceLogSumExp:
+            y = y.through("LOG") + peak
+        case _:
+            y = y.cast(x.dtype)
     return asm.reshape(evaluate(asm, y if op.factor == 1 else y * op.factor), *asm.output_shapes[0])
 
 

@@ -12,7 +12,7 @@ from dotms._ir.facts import Fact, ints
 from dotms._ir.operator import Operator, as_dims
 from dotms._ops.numerics import divide, long_sum, running_sum, widen
 from dotms._ops.registry import Recipe, Source, operator, populates
-from dotms._ops.rules import NUMBERS, NUMBERS_AND_BOOL, normalize_axis, require, require_kind
+from dotms._ops.rules import FLOATS, NUMBERS, NUMBERS_AND_BOOL, normalize_axis, require, require_kind
 
 _Axes = tuple[int, ...]
 _SMALLEST_COEFF = 1e-5  # A smaller one counts as not set.
@@ -28,6 +28,10 @@ class ReduceMode(IntEnum):
     ReduceASum = 6
     ReduceAll = 7
     ReduceL2 = 8
+    # The schema has no names for these, but the converter writes them.
+    ReduceL1 = 9
+    ReduceLogSum = 10
+    ReduceLogSumExp = 11
 
 
 @operator()
@@ -56,7 +60,7 @@ class ReduceFusion(Operator):
         return tuple(sorted({normalize_axis(axis, rank) for axis in given}) or range(rank))
 
     def infer(self, x: Fact, axes: Fact | None = None) -> Fact:
-        require_kind(x, NUMBERS_AND_BOOL if self.mode in _FOR_BOOL else NUMBERS)
+        require_kind(x, NUMBERS_AND_BOOL if self.mode in _FOR_BOOL else FLOATS if self.mode in _FOR_FLOATS else NUMBERS)
         if axes is not None and axes.value is None and axes.size != 0:
             if self.reduce_to_end or not (self.keep_dims or axes.size == 1):
                 raise Undetermined
@@ -92,6 +96,18 @@ def _l2(x: Array, axes: _Axes) -> Array:
     return norm
 
 
+def _sum_of_sizes(x: Array, axes: _Axes) -> Array:
+    return long_sum(np.abs(x), axes)
+
+
+def _log_sum_exp(x: Array, axes: _Axes) -> Array:
+    """Taking out the peak avoids overflow. It is kept finite, since inf - inf is NaN."""
+    limits = np.finfo(x.dtype)
+    peak = np.minimum(np.maximum.reduce(x, axes, keepdims=True, initial=limits.min), limits.max)
+    result: Array = np.log(long_sum(np.exp(x - peak), axes)) + peak
+    return result
+
+
 def _limits(x: Array) -> tuple[float, float]:
     """The lowest and highest value of the dtype, which are the maximum and minimum of no elements."""
     if x.dtype.kind in "iu":
@@ -105,12 +121,18 @@ _FOR_BOOL: dict[ReduceMode, Callable[[Array, _Axes], Array]] = {
     ReduceMode.ReduceProd: lambda x, axes: np.multiply.reduce(x, axes, keepdims=True),
     ReduceMode.ReduceAll: lambda x, axes: np.logical_and.reduce(x, axes, keepdims=True),
 }
+_FOR_FLOATS: dict[ReduceMode, Callable[[Array, _Axes], Array]] = {
+    ReduceMode.ReduceLogSum: lambda x, axes: np.log(long_sum(x, axes)),
+    ReduceMode.ReduceLogSumExp: _log_sum_exp,
+}
 _REDUCERS: dict[ReduceMode, Callable[[Array, _Axes], Array]] = {
+    **_FOR_FLOATS,
     **_FOR_BOOL,
     ReduceMode.ReduceMean: _mean,
     ReduceMode.ReduceSum: long_sum,
     ReduceMode.ReduceSumSquare: lambda x, axes: long_sum(np.square(x), axes),
-    ReduceMode.ReduceASum: lambda x, axes: long_sum(np.abs(x), axes),
+    ReduceMode.ReduceASum: _sum_of_sizes,
+    ReduceMode.ReduceL1: _sum_of_sizes,
     ReduceMode.ReduceL2: _l2,
 }
 

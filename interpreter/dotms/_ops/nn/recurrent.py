@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dotms._errors import InvalidModelError, UnsupportedError
-from dotms._ir.dims import Dim, Shape, differ
+from dotms._ir.dims import Dim, Shape, Undetermined, differ
 from dotms._ir.dtypes import Array, DType
 from dotms._ir.facts import Fact
 from dotms._ir.operator import Operator, parameters
@@ -82,9 +82,10 @@ class Recurrent(Operator):
 
 @operator()
 class LSTM(Recurrent):
-    """One layer, giving `y, h_n, c_n`. The number of inputs picks the form:
+    """One layer, giving `y, h_n, c_n`. The inputs pick the form:
 
     - `x, W, R, bias, h0, c0, projection?`, as in ONNX, where `y` is [T, D, B, P];
+    - `x, W, R, bias`, the same from states of zeros;
     - `x, h0, c0, packed`, as in MindSpore, where `y` is [T, B, D*P].
     """
 
@@ -106,27 +107,29 @@ class LSTM(Recurrent):
         require(0 <= self.zoneout_cell <= 1 and 0 <= self.zoneout_hidden <= 1, "zoneout must be from 0 to 1")
         length, batch, _ = x.shape
         y: Shape
-        if len(inputs) == 3:
-            h0, c0, _ = inputs
+        if self.is_packed([fact.shape for fact in inputs]):
+            states = inputs[:2]
             hidden, width = self._check_packed(x, *inputs)
             y = (length, batch, self.directions * width)
         else:
-            w, r, bias, h0, c0, *projection = inputs
+            (w, r, bias), states, projection = inputs[:3], inputs[3:5], inputs[5:]
             hidden, width = self._check_weights(4, x, w, r, bias)
             if projection:
                 _require_shape(projection[0], (self.directions, width, hidden), "the projection")
             else:
                 hidden = width = same_dim(hidden, width, "the hidden size and R's columns")
             y = (length, self.directions, batch, width)
-        self._check_state(h0, batch, width, "h0")
-        self._check_state(c0, batch, hidden, "c0")
+        for state, size, role in zip(states, (width, hidden), ("h0", "c0"), strict=False):
+            self._check_state(state, batch, size, role)
+        require(hidden != 0, "the layer must have at least one unit")
         shapes = [y, (self.directions, batch, width), (self.directions, batch, hidden), *self._spare_shapes]
         return tuple(x.like(shape=shape) for shape in shapes)
 
     def run(self, x: Array, *inputs: Array) -> tuple[Array, ...]:
         weights = self.weights(*_facts(x, *inputs))
-        is_packed, dtype = len(inputs) == 3, weights.input.dtype
-        h, c = (self._state(given, dtype) for given in (inputs[:2] if is_packed else inputs[3:5]))
+        is_packed, dtype = self.is_packed([array.shape for array in inputs]), weights.input.dtype
+        zeros = np.broadcast_to(0, (self.directions, x.shape[1], weights.recurrent.shape[2]))
+        h, c = (self._state(given, dtype) for given in (inputs[:2] if is_packed else inputs[3:5] or (zeros, zeros)))
         y = np.empty((len(x), *h.shape), dtype)
         for direction, time, from_input in self._steps(x, weights):
             i, o, f, g = np.split(from_input + h[direction] @ weights.recurrent[direction].T, 4, axis=1)
@@ -141,10 +144,21 @@ class LSTM(Recurrent):
             y = y.swapaxes(1, 2).reshape(*x.shape[:2], self.directions * h.shape[2])
         return tuple(result.astype(x.dtype, copy=False) for result in (y, h, c, *map(np.empty, self._spare_shapes)))
 
+    def is_packed(self, shapes: Sequence[Shape]) -> bool:
+        """From the shapes of the inputs after `x`. If there are three, a last one of [D, 8H] is a bias."""
+        if len(shapes) != 3:
+            return False
+        _, r, last = shapes
+        if len(r) != 3 or len(last) != 2 or any(map(differ, last, bias := (self.directions, 2 * r[1]))):
+            return True
+        if last != bias:
+            raise Undetermined
+        return False
+
     def weights(self, x: Fact, *inputs: Fact) -> Weights:
-        """The weights of either form, in the working dtype. Only the inputs that hold them need values."""
+        """The weights of any form, in the working dtype. Only the inputs that hold them need values."""
         dtype = working_dtype(x.dtype)
-        if len(inputs) != 3:
+        if not self.is_packed([fact.shape for fact in inputs]):
             return _separate_weights(dtype, *inputs[:3], *inputs[5:])
         h0, c0, packed = inputs
         return self._unpack(packed.array().astype(dtype, copy=False).ravel(), x.sizes[2], c0.sizes[2], h0.sizes[2])
@@ -231,6 +245,40 @@ class GRU(Recurrent):
     def weights(self, x: Fact, *inputs: Fact) -> Weights:
         """The weights, in the working dtype. Only the inputs that hold them need values."""
         return _separate_weights(working_dtype(x.dtype), *inputs[:3])
+
+
+class CustomGRU(Operator):
+    """PyTorch's GRU in one direction, giving `y [T, B, H]`. The gates are r, z, n; r applies after the product."""
+
+    def infer(self, x: Fact, w: Fact, r: Fact, input_bias: Fact, recurrent_bias: Fact, h0: Fact) -> Fact:
+        require_floats(input=x, W=w, R=r, bias=input_bias, recurrent_bias=recurrent_bias, state=h0)
+        require_rank(x, 3)
+        require_rank(r, 2, "R")
+        (length, batch, size), hidden = x.shape, r.shape[1]
+        _require_shape(r, (3 * hidden, hidden), "R")
+        _require_shape(w, (3 * hidden, size), "W")
+        _require_shape(input_bias, (3 * hidden,), "the input bias")
+        _require_shape(recurrent_bias, (3 * hidden,), "the recurrent bias")
+        same_dim(h0.size, batch * hidden, "the number of elements of h0 and the one that the layer needs")
+        return x.like(shape=(length, batch, hidden))
+
+    def run(self, x: Array, *inputs: Array) -> Array:
+        w, r, input_bias, recurrent_bias, h = (given.astype(working_dtype(x.dtype), copy=False) for given in inputs)
+        y = np.empty((*x.shape[:2], r.shape[1]), x.dtype)
+        if not y.size:
+            return y
+        h = h.reshape(y.shape[1:])
+        for time, from_input in enumerate(x.astype(w.dtype, copy=False) @ w.T + input_bias):
+            a, b = np.split(from_input, 3, axis=1), np.split(h @ r.T + recurrent_bias, 3, axis=1)
+            candidate = np.tanh(a[2] + sigmoid(a[0] + b[0]) * b[2])
+            y[time] = h = candidate + sigmoid(a[1] + b[1]) * (h - candidate)
+        return y
+
+    def scratch_bytes(self, x: Fact, w: Fact, *_: Fact) -> int:
+        return 2 * math.prod(x.sizes[:2]) * w.sizes[0] * working_dtype(x.dtype).itemsize
+
+    def multiply_adds(self, inputs: Sequence[Fact], outputs: Sequence[Fact]) -> Dim:
+        return outputs[0].size * 3 * (inputs[0].shape[2] + outputs[0].shape[2])
 
 
 def _require_shape(fact: Fact, shape: Shape, role: str) -> None:
