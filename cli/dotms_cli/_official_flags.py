@@ -16,7 +16,11 @@ class Flag(NamedTuple):
 
 
 def _boolean(text: str) -> bool:
-    return _choice("true", "false", "1", "0")(text) in ("true", "1")
+    return _choice("true", "false", "1", "0")(text or "true") in ("true", "1")
+
+
+def _data_type(text: str) -> str:
+    return _choice("FLOAT", "INT32", "INT8", "UINT8")(text or "FLOAT")
 
 
 def _choice(*choices: str) -> Callable[[str], str]:
@@ -68,11 +72,12 @@ FLAGS = {
     "accuracyThreshold": Flag(float, 0.5, "The largest mean bias, in percent.  [default: 0.5]"),
     "cosineDistanceThreshold": Flag(float, -1.1, "The smallest mean cosine similarity; off below -1, the default."),
     "loopCount": Flag(_at_least(1), 10, "Timed runs.  [default: 10]"),
-    "warmUpLoopCount": Flag(_at_least(0), 3, "Untimed runs before them.  [default: 3]"),
+    "warmUpLoopCount": Flag(int, 3, "Untimed runs before them.  [default: 3]"),
     "numThreads": Flag(_at_least(1), 2, "[default: 2]"),
     "timeProfiling": Flag(_boolean, False, "Print the time per node and per operator."),
+    "decryptKey": Flag(str, "", "The key of an encrypted model, in hexadecimal."),
     "json": Flag(_boolean, False, "Print the result as JSON instead."),
-    "benchmarkDataType": Flag(_choice("FLOAT", "INT32", "INT8", "UINT8"), "FLOAT"),
+    "benchmarkDataType": Flag(_data_type, "FLOAT"),
     "device": Flag(_choice("CPU", "GPU", "NPU", "Ascend", "Ascend310", "Ascend310P", "Ascend710"), "CPU"),
     "cpuBindMode": Flag(_at_least(-1), 0),
     "interOpParallelNum": Flag(int, 1),
@@ -85,7 +90,7 @@ FLAGS = {
     "perfProfiling": Flag(_boolean, False),
     **dict.fromkeys(["parallelNum", "parallelTaskNum", "workersNum", "deviceId", "rankId"], Flag(int)),
     **dict.fromkeys(["threadNumLimitPerWorker", "threadNumRemainingPerWorker", "cpuCoreList"], Flag(str, "")),
-    **dict.fromkeys(["configFile", "delegateMode", "GroupInfoFile", "decryptKey", "cryptoLibPath"], Flag(str, "")),
+    **dict.fromkeys(["configFile", "delegateMode", "GroupInfoFile", "cryptoLibPath"], Flag(str, "")),
 }
 _NAMES_IN_1_0 = {
     "modelPath": "modelFile",
@@ -98,6 +103,13 @@ _NAMES_IN_1_0 = {
 
 def parse_flags(arguments: Sequence[str]) -> dict[str, Any]:
     """Every flag's value, under its present name."""
+    try:
+        return _parse(arguments)
+    except dotms.InputError as error:  # It may quote a mistyped --decryptKey.
+        raise dotms.InputError(re.sub(r"[0-9a-fA-F]{24,}", "...", str(error))) from None
+
+
+def _parse(arguments: Sequence[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for argument in arguments:
         name, text = _name_and_text(argument)
@@ -114,7 +126,7 @@ def parse_flags(arguments: Sequence[str]) -> dict[str, Any]:
 
 def _name_and_text(argument: str) -> tuple[str, str]:
     if not argument.startswith("--"):
-        raise dotms.InputError(f"{argument!r} is not a flag; this command takes only --name=value")
+        raise dotms.InputError(f"{argument.partition('=')[0]!r} is not a flag; this command takes only --name=value")
     spelling, equals, text = argument[2:].partition("=")
     bare = spelling if equals else spelling.removeprefix("no-")
     name = _NAMES_IN_1_0.get(bare, bare)

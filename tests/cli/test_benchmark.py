@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from dotms import benchmark
 from support import Builder
+from support.files import encrypted
 from support.platforms import IS_WINDOWS
 
+KEY = "0f1e2d3c4b5a69788796a5b4c3d2e1f0"
 MODEL = "--modelFile=sum.ms"
 CHECK = (MODEL, "--inputShape=b:1,2;a:0:2,2", "--inDataFile=a.bin,b.bin,", "--benchmarkDataFile=sum.out")
 
@@ -27,17 +30,21 @@ def files(dotms, monkeypatch):
 def test_timing_lines(dotms):
     result = dotms("benchmark", "--modelFile=./digits.ms", "--inputShapes=1,8,8,1", "--numThreads=1", "--no-enableFp16")
     time = r"\d+\.\d+ ms"
+    settings, prepare, rest = result.stdout.partition("PrepareTime")
+    given = {"ModelPath": "./digits.ms", "LoopCount": "10", "NumThreads": "1", "Fp16Priority": "0", "InDataPath": ""}
+    assert given.items() <= dict(line.split(" = ") for line in settings.splitlines()).items()
     assert re.fullmatch(
         f"PrepareTime = {time}\n"
         f"Model = digits.ms, NumThreads = 1, MinRunTime = {time}, MaxRuntime = {time}, AvgRunTime = {time}\n"
         "Run Benchmark digits.ms Success.\n",
-        result.stdout,
+        prepare + rest,
     )
     assert not result.stderr
 
 
 def test_profile_tables(dotms):
     text = dotms("benchmark", "--modelFile=xor_v0.ms", "--inputShapes=4,2", "--timeProfiling", "--loopCount=7").stdout
+    assert re.findall(r"^-{73}\n(\w+)", text, re.MULTILINE) == ["opName", "opType"]
     tables = [[line.split("\t") for line in part.splitlines() if "\t" in line] for part in text.split("\n\n")[:2]]
     for title, (header, *rows) in zip(["opName", "opType"], tables, strict=True):
         assert header == [title, "avg(ms)", "percent", "calledTimes", "opTotalTime"]
@@ -49,7 +56,7 @@ def test_profile_tables(dotms):
 
 
 def test_accuracy_lines(dotms):
-    assert dotms("benchmark", *CHECK).stdout.splitlines()[1:] == [
+    assert dotms("benchmark", *CHECK).stdout.splitlines()[-4:] == [
         "Data of node twice : 22 44 26 48",
         "Mean bias of node/tensor twice : 0%",
         "Mean bias of all nodes/tensors: 0%",
@@ -62,7 +69,10 @@ def test_thresholds(dotms):
     failed = dotms("benchmark", *CHECK, status=255)
     assert failed.stdout.endswith("Mean bias of all nodes/tensors: 10%\n")
     assert "above the threshold of 0.5%" in failed.stderr
-    dotms("benchmark", *CHECK, "--accuracyThreshold=11", "--cosineDistanceThreshold=0.999")
+    assert failed.stderr.startswith("Mean bias of all nodes/tensors is too big: 10%\n")
+    assert failed.stderr.endswith("\nRun Benchmark sum.ms Failed : -1\n")
+    passed = dotms("benchmark", *CHECK, "--accuracyThreshold=11", "--cosineDistanceThreshold=0.999")
+    assert "Mean cosine distance of node/tensor twice : 99.9657%\n" in passed.stdout  # 5356 / sqrt(5400 * 5316)
     dotms("benchmark", *CHECK, "--accuracyThreshold=11", "--cosineDistanceThreshold=0.9999", status=255)
     assert dotms.json("benchmark", *CHECK, status=255)["accuracy"]["bias"] == pytest.approx(10)
 
@@ -72,6 +82,27 @@ def test_names_of_release_1_0_and_flags_without_effect(dotms):
     old = ["--modelPath=sum.ms", "--inDataPath=a.bin,b b.bin", "--calibDataPath=sum.out", "--fp16Priority=true"]
     result = dotms("benchmark", *old, "--inputShapes=2,2:1,2", "--inputShape=", "--device=GPU")
     assert result.stderr == "Note: --device has no effect in dotms.\nNote: --enableFp16 has no effect in dotms.\n"
+
+
+def test_empty_flags_and_a_negative_warm_up(dotms):
+    result = dotms("benchmark", *CHECK[:2], "--benchmarkDataType=", "--timeProfiling=", "--warmUpLoopCount=-1")
+    assert "opName" in result.stdout
+    assert not result.stderr
+
+
+def test_an_encrypted_model(dotms):
+    Path("sum.ms").write_bytes(encrypted(Path("sum.ms").read_bytes(), bytes.fromhex(KEY)))
+    result = dotms("benchmark", *CHECK, f"--decryptKey={KEY}")
+    assert not result.stderr
+    assert KEY not in result.output
+    assert "encrypted" in dotms("benchmark", *CHECK, status=255).stderr
+    for wrong in KEY.replace("0", "1"), KEY + "x":
+        assert wrong[:8] not in dotms("benchmark", *CHECK, f"--decryptKey={wrong}", status=255).output
+
+
+@pytest.mark.parametrize("typed", ["-decryptKey={}", "--decryptKey:{}", "--decryptKey= {}", "--loopCount={}"])
+def test_a_mistyped_flag_does_not_show_the_key(dotms, typed):
+    assert KEY[:8] not in dotms.error("benchmark", MODEL, *typed.format(KEY).split(), status=255)
 
 
 def test_strings_are_compared_exactly(dotms):
@@ -106,7 +137,9 @@ def test_strings_are_compared_exactly(dotms):
     ],
 )
 def test_every_failure_is_255(dotms, arguments, message):
-    assert message in dotms.error("benchmark", *arguments, status=255)
+    result = dotms("benchmark", *arguments, status=255)
+    assert message in result.stderr
+    assert "PrepareTime" not in result.stdout
 
 
 def test_help(dotms):
@@ -152,12 +185,38 @@ def test_every_tensor_gets_a_legal_file_of_its_own(dotms, dumps):
     assert "aux/add" in report
 
 
-def test_dump_settings(dumps):
+def test_dump_settings(dotms, dumps):
+    assert not dumps(*CHECK, dump_mode=0, kernels=["twice"], status=255)
     assert not dumps(*CHECK, status=255)
     assert not dumps(*CHECK, dump_mode=1, kernels=["thrice"], status=255)
     assert not dumps(*CHECK[:2], "--timeProfiling", dump_mode=0)
     chosen = dumps(*CHECK, dump_mode=1, kernels=["twice"], input_output=2, net_name="net")
     assert list(chosen) == ["net/twice_output_0_shape_2_2_Float32_NHWC.bin"]
+    assert f"\nDumped file is saved to : {Path('dumps/net')}\nRun Benchmark" in dotms("benchmark", *CHECK).stdout
+
+
+def test_a_format_without_an_official_name_is_left_out(dumps):
+    g = Builder()
+    Path("m.ms").write_bytes(g.build(g.Abs(g.input("x", (1, 2, 3), format=16), name="abs")))  # NWC
+    assert list(dumps("--modelFile=m.ms", dump_mode=0, input_output=1)) == [
+        "default/abs_input_0_shape_1_2_3_Float32.bin"
+    ]
+
+
+def test_random_inputs_are_the_official_ones(dotms):
+    drawn = {  # By GCC 12's distributions, in this order, from one std::mt19937.
+        "float32": [0.833251297, 0.221929312, 0.91521275],
+        "int32": [1, 0, 1, 1, 0, 1],
+        "int8": [-49, -103, 12],
+        "float64": [0.26954377844246302, 0.99359317172602601],
+        "uint8": [244, 254, 246],
+        "int64": [1, 0, 1, 1, 1, 1],
+    }
+    g = Builder()
+    Path("m.ms").write_bytes(g.build(*(g.input(dtype, (len(values),), dtype) for dtype, values in drawn.items())))
+    Path("m.out").write_text("".join(f"{name} 1 {len(v)}\n{'0 ' * len(v)}\n" for name, v in drawn.items()))
+    for output in benchmark("m.ms", expected_file="m.out").accuracy.outputs:
+        np.testing.assert_array_equal(output.values, np.array(drawn[output.name], output.name), strict=True)
 
 
 @pytest.mark.parametrize(

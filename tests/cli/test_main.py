@@ -157,17 +157,17 @@ def test_lost_messages_stop_no_work_and_change_no_status(dotms, redirection):
 
 @needs_full_disk
 @pytest.mark.parametrize(
-    ("line", "status", "prefix"),
+    ("line", "status", "ending"),
     [
-        ("--help", 1, "Error"),
-        ("--version", 1, "Error"),
-        ("shapes digits.ms", 1, "Error"),
-        ("benchmark --modelFile=digits.ms --inputShapes=1,8,8,1", 255, "Run Benchmark Failed"),
+        ("--help", 1, ""),
+        ("--version", 1, ""),
+        ("shapes digits.ms", 1, ""),
+        ("benchmark --modelFile=digits.ms --inputShapes=1,8,8,1", 255, "Run Benchmark digits.ms Failed : -1\n"),
     ],
 )
-def test_results_for_a_full_disk_are_one_error(dotms, line, status, prefix):
+def test_results_for_a_full_disk_are_one_error(dotms, line, status, ending):
     result = in_shell(f"{line} >/dev/full")
-    assert (result.returncode, result.stderr) == (status, f"{prefix}: No space left on device\n")
+    assert (result.returncode, result.stderr) == (status, f"Error: No space left on device\n{ending}")
 
 
 @needs_posix_shell

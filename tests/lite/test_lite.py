@@ -9,6 +9,7 @@ import dotms
 import dotms.lite as mslite
 from dotms._runtime.planner import Planner
 from support import Builder
+from support.files import encrypted
 
 DIGITS = Path(__file__).parents[2] / "models" / "digits.ms"
 LITE = mslite.ModelType.MINDIR_LITE
@@ -109,7 +110,7 @@ def test_a_bad_resize_changes_nothing(adder):
 
 
 def test_resize_makes_the_plan_that_the_next_calls_use(adder, monkeypatch):
-    monkeypatch.delattr("dotms.lite._model.infer_for_display")
+    monkeypatch.delattr("dotms.lite.model.infer_for_display")
     adder.resize(adder.get_inputs(), [[3, 2]])
     monkeypatch.delattr(Planner, "start")
     assert adder.get_outputs() == (mslite.TensorMeta("y", mslite.DataType.INT32, [3, 2], mslite.Format.NHWC),)
@@ -130,6 +131,45 @@ def test_building_fails_with_a_reason(tmp_path):
     fails(TypeError, "context", built, DIGITS, {})
     fails(TypeError, "model_type", mslite.Model().build_from_file, DIGITS, 4)
     fails(RuntimeError, "build_from_file first", mslite.Model().predict, [])
+
+
+def test_an_encrypted_file(adder, tmp_path):
+    key, path, model = bytes(range(65, 81)), tmp_path / "secret.ms", mslite.Model()
+    path.write_bytes(encrypted(Path(adder.model_path_).read_bytes(), key))
+    fails(RuntimeError, "encrypted", built, path)
+    fails(RuntimeError, "key", lambda: model.build_from_file(path, LITE, dec_key=key[::-1]))
+    fails(TypeError, "dec_key must be bytes", lambda: model.build_from_file(path, LITE, dec_key=key.hex()))
+    model.build_from_file(path, LITE, dec_key=key)
+    assert model.predict([np.int32([[1, 2]])])[0].get_data_to_numpy().tolist() == [[11, 22]]
+
+
+def test_data_of_the_right_size_takes_the_present_shape(adder):
+    adder.resize(adder.get_inputs(), [[2, 2]])
+    flat = np.int32([1, 2, 3, 4])
+    for given in flat, mslite.Tensor(flat), flat.reshape(1, 4):
+        assert adder.predict([given])[0].get_data_to_numpy().tolist() == [[11, 22], [13, 24]]
+    assert adder.predict([np.zeros((3, 2), np.int32)])[0].shape == [3, 2]
+
+
+def test_predict_does_not_reshape_channels_first(tmp_path):
+    g = Builder()
+    y = g.AddFusion(g.input("x", (1, 4, 4, 3)), np.float32([1, 2, 3]))
+    (tmp_path / "m.ms").write_bytes(g.build(y))
+    fails(RuntimeError, "'x'", built(tmp_path / "m.ms").predict, [np.ones((1, 3, 4, 4), "f")])
+
+
+def test_the_official_submodules():
+    assert mslite.model.ModelParallelRunner is mslite.ModelParallelRunner
+    assert mslite.tensor.DataType is mslite.DataType
+    assert mslite.context.Context is mslite.Context
+    assert mslite.__version__.startswith("2.")
+
+
+@pytest.mark.parametrize("nothing", [None, []])
+def test_no_target_is_the_cpu(nothing):
+    context = mslite.Context(target=["gpu"])
+    context.target = nothing
+    assert context.target == ["cpu"]
 
 
 def test_context():

@@ -40,6 +40,8 @@ class BenchmarkResult:
     profile: tuple[NodeTotal, ...] = ()
     accuracy: Accuracy | None = None
     """Set if there was an `expected_file`."""
+    dump_folder: str | None = None
+    """Set if there was a `dump_config`."""
 
 
 def benchmark(
@@ -78,16 +80,17 @@ def benchmark(
     outputs = interpreter.run(arrays)
     prepare_time += time.perf_counter() - start
 
+    dump_folder = str(dump_settings.folder) if dump_settings else None
     if dump_settings:
         write_dumps(interpreter, arrays, dump_settings)
     if expected_file is not None:
         with blaming(expected_file) as path:
             expected = read_out_file(path.read_bytes(), {name for name, y in outputs.items() if y.dtype == STRING})
             accuracy = judge(outputs, expected, accuracy_threshold, cosine_threshold)
-        return BenchmarkResult(prepare_time, accuracy=accuracy)
+        return BenchmarkResult(prepare_time, accuracy=accuracy, dump_folder=dump_folder)
     for _ in range(warm_up_loops):
         interpreter.run(arrays)
-    return BenchmarkResult(prepare_time, *_time(interpreter, arrays, loops, profile))
+    return BenchmarkResult(prepare_time, *_time(interpreter, arrays, loops, profile), dump_folder=dump_folder)
 
 
 def _time(

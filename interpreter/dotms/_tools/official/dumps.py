@@ -23,6 +23,7 @@ from dotms._write.atomic import write_whole
 _TYPE_NAMES = {
     name.lower(): name for name in ("Float16", "Float32", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
 }
+_UNLABELLED = ("DEFAULT", "NWC", "NCW", "NDHWC", "NC8HW8")
 _SIDES = (("input", "output"), ("input",), ("output",))
 
 
@@ -48,6 +49,8 @@ def read_dump_settings(config: FilePath) -> DumpSettings:
                 "input_output": 0 | 1 | 2 as sides,
                 "kernels": list(nodes),
             } if folder and (folder + net).isprintable():
+                if nodes and not mode:
+                    raise InputError('"dump_mode" 0 dumps every node; for only those in "kernels", make it 1')
                 chosen = frozenset(map(str, nodes)) if mode else None
                 return DumpSettings(Path(file_name(f"{folder}/{net}")), _SIDES[int(sides)], chosen)
         raise InputError(
@@ -91,7 +94,7 @@ def _numbered(stem: str) -> Iterator[str]:
 
 
 def _dump_name(stem: str, value: Array, layout: int) -> str:
-    label = [FORMATS[layout].name] if layout in FORMATS and layout >= 0 else []
+    label = [FORMATS[layout].name] if layout in FORMATS and FORMATS[layout].name not in _UNLABELLED else []
     return "_".join([stem, "shape", *map(str, value.shape), _TYPE_NAMES.get(value.dtype.name, ""), *label]) + ".bin"
 
 

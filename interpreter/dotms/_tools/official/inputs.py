@@ -21,6 +21,8 @@ InputShapes: TypeAlias = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
 
 _INTEGER_RANGES = {"int8": (-127, 127), "uint8": (0, 254), "int16": (0, 1), "int32": (0, 1), "int64": (0, 1)}
 _MOST_DIMS = 32
+_SEED = 5489  # That of a default std::mt19937, whose words RandomState repeats.
+_CHUNK = 1 << 16
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def make_inputs(
 ) -> list[Array]:
     if files and len(files) != len(tensors):
         raise InputError(f"the model takes {len(tensors)} input(s), but got {len(files)} file(s)")
-    generator = np.random.default_rng(0)
+    generator = np.random.RandomState(_SEED)
     arrays = []
     for position, (tensor, shape) in enumerate(zip(tensors, _choose_shapes(tensors, shapes), strict=True)):
         assert tensor.dtype is not None  # The Interpreter refuses such a model.
@@ -76,15 +78,29 @@ def _decode(content: bytes, dtype: DType, count: int, described: str) -> Array:
     return _elements(np.frombuffer(content, UINT8), dtype)
 
 
-def _random(generator: "np.random.Generator", dtype: DType, count: int) -> Array:
+def _random(generator: "np.random.RandomState", dtype: DType, count: int) -> Array:
     if dtype == STRING:
         return np.full(count, b"some words of text", STRING)
-    if dtype.name in ("float32", "float64"):
-        return 0.1 + 0.9 * generator.random(count, dtype)
+    if dtype.name not in ("float32", "float64", *_INTEGER_RANGES):
+        return _elements(np.resize(np.arange(256, dtype=UINT8), count * dtype.itemsize), dtype)
+    values = np.empty(count, dtype)
+    for start in range(0, count, _CHUNK):  # The words may be much larger than the values.
+        chunk = values[start : start + _CHUNK]
+        chunk[:] = _uniform(generator, dtype, chunk.size)
+    return values
+
+
+def _uniform(generator: "np.random.RandomState", dtype: DType, count: int) -> Array:
+    """The uniform distributions of GCC's C++ library, but for its redrawing of one word in 2**32 for 8-bit integers."""
+    words_each = 2 if dtype.name == "float64" else 1
+    words = generator.randint(0, 2**32, count * words_each, np.uint32)
     if dtype.name in _INTEGER_RANGES:
         low, high = _INTEGER_RANGES[dtype.name]
-        return generator.integers(low, high, count, dtype, endpoint=True)
-    return _elements(np.resize(np.arange(256, dtype=UINT8), count * dtype.itemsize), dtype)
+        return low + (words.astype(np.int64) * (high - low + 1) >> 32)
+    real = dtype.type
+    whole = words[::2] + words[1::2] * 2.0**32 if words_each == 2 else words.astype(dtype)
+    fraction = np.minimum(whole / real(2.0 ** (32 * words_each)), np.nextafter(real(1), real(0)))
+    return np.asarray(fraction * (real(1) - real(0.1)) + real(0.1))
 
 
 def _elements(raw: Array, dtype: DType) -> Array:

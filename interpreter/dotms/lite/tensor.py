@@ -24,6 +24,8 @@ from dotms.lite._errors import (
     check_type,
 )
 
+__all__ = ["DataType", "Format", "Tensor", "TensorMeta"]
+
 _NUMPY_TYPES = {member: DTYPES[member.value] for member in DataType if member.value in DTYPES}
 _DATA_TYPES: dict[DType | None, DataType] = {dtype: member for member, dtype in _NUMPY_TYPES.items()}
 _UNKNOWN, _DEFAULT_FORMAT = DataType.UNKNOWN, Format.DEFAULT  # Looking up a member is slow.
@@ -105,7 +107,7 @@ class Tensor(TensorMeta):
             advice = "; call Model.resize first"
         elif array.dtype != dtype or array.size != self.element_num:
             advice = ""
-        elif _has_channels_first(array.shape, self.shape):
+        elif has_channels_first(array.shape, self.shape):
             advice = "; the array looks like NCHW, but the tensor is NHWC: use x.transpose(0, 2, 3, 1)"
         else:
             self._data = np.asarray(array, order="C")
@@ -164,7 +166,7 @@ def tensor_like(
     return tensor
 
 
-def _has_channels_first(given: Sequence[int], expected: Sequence[int]) -> bool:
+def has_channels_first(given: Sequence[int], expected: Sequence[int]) -> bool:
     """Whether `given` is the NCHW form of an NHWC shape, and so has its elements in another order."""
     if len(expected) != 4:
         return False

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 from dotms.lite._errors import LiteValueError, check_list, check_type
 
+__all__ = ["Context"]
+
 _PRECISIONS = ("enforce_fp32", "preferred_fp16")
 _ASCEND_PRECISIONS = ("", "enforce_fp32", "preferred_fp32", "enforce_fp16", "enforce_origin", "preferred_optimal")
 
@@ -84,10 +86,14 @@ class Context(_Settings):
     _list_elements: ClassVar = str
 
     target: list[str] = field(default_factory=lambda: ["cpu"])
-    """Any but "cpu" gives a warning, and runs on the CPU too."""
+    """Any but "cpu" gives a warning, and runs on the CPU too. `None` and `[]` become `["cpu"]`."""
     cpu: _Cpu = field(default_factory=_Cpu)
     """Its `thread_num` is the number of threads; 0 means all usable cores."""
     gpu: _Gpu = field(default_factory=_Gpu)
     ascend: _Ascend = field(default_factory=_Ascend)
     parallel: _Parallel = field(default_factory=_Parallel)
     group_info_file: str = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_unset = value is None or (isinstance(value, list | tuple) and not value)
+        super().__setattr__(name, ["cpu"] if name == "target" and is_unset else value)

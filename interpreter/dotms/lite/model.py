@@ -1,5 +1,6 @@
 """The models of `mindspore_lite`."""
 
+import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,11 +13,10 @@ from dotms._errors import Error, LimitError
 from dotms._infer.inputs import infer_for_display
 from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import Array, DType
-from dotms._model import prepared_graph, stored_graph
+from dotms._model import load, prepared_graph, stored_graph
 from dotms._runtime.inputs import blame_shapes, check_shape
 from dotms._runtime.planner import output_layouts
 from dotms._shapes import describe
-from dotms.lite._context import Context
 from dotms.lite._enums import ModelType
 from dotms.lite._errors import (
     LiteInputError,
@@ -26,7 +26,10 @@ from dotms.lite._errors import (
     check_list,
     check_type,
 )
-from dotms.lite._tensor import Tensor, TensorMeta, as_shape, is_dynamic, tensor_like
+from dotms.lite.context import Context
+from dotms.lite.tensor import Tensor, TensorMeta, as_shape, has_channels_first, is_dynamic, tensor_like
+
+__all__ = ["Model", "ModelParallelRunner", "ModelType"]
 
 _Path: TypeAlias = str | os.PathLike[str]
 
@@ -53,7 +56,7 @@ class _Predictor:
         """Run the model. The results come in new tensors, or are copied into `outputs`."""
         check_list("inputs", inputs, Tensor, np.ndarray)
         interpreter = self._built()
-        arrays = list(map(_array_of, inputs))
+        arrays = self._shaped(list(map(_array_of, inputs)))
         with as_runtime_errors():
             results = interpreter.run(arrays)
         if outputs is not None:
@@ -61,14 +64,17 @@ class _Predictor:
         pairs = zip(stored_graph(interpreter.model).outputs, results, strict=True)
         return [tensor_like(Tensor, declared, array.dtype, array.shape, _data=array) for declared, array in pairs]
 
-    def _build(self, model_path: _Path, context: Context | None) -> None:
+    def _shaped(self, arrays: list[Array]) -> list[Array]:
+        return arrays
+
+    def _build(self, model_path: _Path, context: Context | None, key: bytes | None = None) -> None:
         check_type("model_path", model_path, str, os.PathLike)
         context = Context() if context is None else context
         check_type("context", context, Context)
         if devices := [name for name in context.target if name.lower() != "cpu"]:
             warnings.warn(f"dotms runs on the CPU, not on {devices[0]!r}", RuntimeWarning, stacklevel=3)
         with as_runtime_errors():
-            self._interpreter = Interpreter(model_path, threads=context.cpu.thread_num or None)
+            self._interpreter = Interpreter(load(model_path, key=key), threads=context.cpu.thread_num or None)
         self.model_path_ = os.fspath(model_path)
         self._shapes = [tensor.dims for tensor in stored_graph(self._interpreter.model).inputs]
 
@@ -100,16 +106,18 @@ class Model(_Predictor):
         dec_mode: str = "AES-GCM",
         dec_num_parallel: int = 0,
     ) -> None:
-        """Load a .ms file, whatever `model_type` says. A configuration has no effect, and `dec_key` is refused."""
+        """Load a .ms file, whatever `model_type` says. A configuration has no effect.
+
+        `dec_key` is an encrypted file's key, as raw bytes. The file names its own cipher, whatever `dec_mode` says.
+        """
         check_type("model_type", model_type, ModelType)
         check_type("config_path", config_path, str, os.PathLike)
-        if dec_key:
-            raise LiteUnsupportedError(f"dotms does not decrypt models ({dec_mode}); give it the plain file")
+        check_type("dec_key", dec_key, bytes, type(None))
         if config_path and not os.path.exists(config_path):
             raise LiteInputError(f"config_path {os.fspath(config_path)!r} does not exist")
         if config_path or config_dict:
             warnings.warn("a runtime configuration has no effect in dotms", RuntimeWarning, stacklevel=2)
-        self._build(model_path, context)
+        self._build(model_path, context, dec_key or None)
 
     def get_outputs(self) -> tuple[TensorMeta, ...]:
         """The outputs' types, as inferred for the present input shapes."""
@@ -146,6 +154,13 @@ class Model(_Predictor):
         """Not supported: it always raises an error."""
         raise LiteUnsupportedError("dotms does not change a model's weights")
 
+    def _shaped(self, arrays: list[Array]) -> list[Array]:
+        shapes = self._shapes
+        if len(arrays) != len(shapes) or [array.shape for array in arrays] == shapes:
+            return arrays
+        declared = (tensor.dims for tensor in stored_graph(self._built().model).inputs)
+        return list(map(_in_present_shape, arrays, shapes, declared))
+
     def _infer_layouts(self, shapes: list[tuple[int, ...]]) -> list[tuple[list[int], DType | None]]:
         graph = prepared_graph(self._built().model)
         with as_runtime_errors():
@@ -167,6 +182,16 @@ def _array_of(given: Tensor | Array) -> Array:
         message = f"input {given.name!r} has no data, so zeros stand in; get_inputs() makes new tensors"
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     return given.get_data_to_numpy()
+
+
+def _in_present_shape(array: Array, present: tuple[int, ...], declared: tuple[int, ...]) -> Array:
+    """The official `predict` goes by size alone. Here an array keeps a shape that the model declares it can take."""
+    if not present or is_dynamic(present) or array.size != math.prod(present):
+        return array
+    fits = array.ndim == len(present) and all(
+        d < 0 or d == size for d, size in zip(declared, array.shape, strict=False)
+    )
+    return array if fits or has_channels_first(array.shape, present) else array.reshape(present)
 
 
 def _copy_into(outputs: Sequence[Tensor], results: Sequence[Array]) -> list[Tensor]:
