@@ -11,6 +11,8 @@ from dotms_cli import _options as options
 from dotms_cli._files import refuse_overwriting, write_atomically
 from dotms_cli._inputs.shapes import ShapeOption, shapes_by_name
 from dotms_cli._json import print_json
+from dotms_cli._npz import encode_npz
+from dotms_cli._parts import constants, print_node, print_tensor
 from dotms_cli._tensors import print_tensors, tensor_json
 from dotms_cli._terminal import Column, bytes_text, counted, print_fields, print_table, print_verdict
 
@@ -34,16 +36,47 @@ _SCHEMAS = {"current": "current", "v0": "v0 (MindSpore Lite 1.1 or older)"}
     metavar="[OUT.dot]",
     help="Write the graph for Graphviz. With no file, print it instead of the report.",
 )
+@click.option("--node", metavar="NAME", help="Show this node in full, instead of the report.")
+@click.option("--tensor", metavar="NAME", help="Show this tensor in full, instead of the report.")
+@click.option("--weights", type=options.PATH, metavar="OUT.npz", help="Save the constants' real values, by name.")
+@click.option("--stored", is_flag=True, help="With --weights: save them as stored, such as int8 or float16.")
+@options.key_option
 @options.json_option
-def inspect(model_path: Path, shapes: tuple[ShapeOption, ...], dot_path: Path | None, as_json: bool) -> None:
+def inspect(
+    model_path: Path,
+    key: str | None,
+    shapes: tuple[ShapeOption, ...],
+    dot_path: Path | None,
+    node: str | None,
+    tensor: str | None,
+    weights: Path | None,
+    stored: bool,
+    as_json: bool,
+) -> None:
     """Say what a model takes, gives and costs, and whether it can run.
 
     It works on files that cannot run, and runs nothing.
     """
     if as_json and dot_path == _STANDARD_OUTPUT:
         raise click.UsageError("with --json, --dot needs a file")
-    model = dotms.load(model_path)
+    if (node is not None) + (tensor is not None) + bool(shapes or dot_path) > 1:
+        raise click.UsageError("--node and --tensor go neither with each other nor with --shape or --dot")
+    if stored and not weights:
+        raise click.UsageError("--stored needs --weights")
+    if weights:
+        refuse_overwriting(weights, [model_path])
+        if weights.suffix.lower() != ".npz":  # This also keeps it off the model's .msw file.
+            raise click.UsageError("--weights needs a name that ends in .npz")
+    model = dotms.load(model_path, key=key)
     asked = shapes_by_name(shapes, model.inputs) if shapes else None
+    if weights:
+        write_atomically(weights, encode_npz(constants(model, as_stored=stored)))
+    if node is not None:
+        print_node(model, node, as_json=as_json)
+        return
+    if tensor is not None:
+        print_tensor(model, tensor, as_json=as_json)
+        return
     if dot_path:
         drawing = dotms.to_dot(model, shapes=asked).encode()  # Graphviz reads UTF-8 in any locale.
         if dot_path == _STANDARD_OUTPUT:
