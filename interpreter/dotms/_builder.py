@@ -56,6 +56,7 @@ class Builder:
         self._named = {node.name: node.outputs[0] for node in reversed(list(graph.nodes)) if node.outputs}
         self._named |= {tensor.name: tensor for tensor in reversed((*graph.inputs, *graph.outputs, *graph.tensors))}
         self._replaced: dict[Inner, Inner] = {}
+        self._borrowed: list[Inner] = []  # The weights of other models.
         self._new_outputs: set[Inner] = set()
         self._draft: tuple[Model, dict[Inner, Inner]] | None = None
 
@@ -114,7 +115,7 @@ class Builder:
 
     def replace(self, old: Tensor | str, new: Operand) -> None:
         """What read `old` reads `new` instead, apart from the nodes that make `new`. An output keeps its name."""
-        before = self._find(old)
+        before = self._successor(old)
         after = self._operand(new, f"{self._changed[before].name}/new")
         if after is before:
             return
@@ -178,17 +179,22 @@ class Builder:
 
         Nodes that the outputs do not need are left out, and so is an input that was replaced and is no longer read.
         """
-        chosen = list(map(self._find, outputs)) or self._outputs
+        chosen = list(map(self._successor, outputs)) or self._outputs
         if not chosen:
             raise InputError("name the model's outputs: build(y)")
         graph = self._graph(chosen)
-        effects = (node for node in graph.subgraphs[0].nodes if not OPERATORS.get(node.op.name, node.op).is_pure)
-        graph = pruned(graph, effects)
+        graph = pruned(graph, self._effects())
         used = {tensor for node in graph.nodes for tensor in node.inputs}.union(graph.outputs)
         inputs = tuple(tensor for tensor in graph.inputs if tensor in used or tensor not in self._replaced)
         main = replace(graph.subgraphs[0], inputs=inputs)
         graph = replace(graph, inputs=inputs, subgraphs=(main, *graph.subgraphs[1:]))
-        return edited(self._finished(graph), self._source)
+        return edited(self._finished(graph), self._source, self._borrowed)
+
+    def _effects(self) -> list[Node]:
+        """Nodes such as Assert, which are there for their own sake."""
+        read = {tensor for node in self._main.nodes for tensor in node.inputs}.union(self._outputs, self._replaced)
+        impure = (node for node in self._main.nodes if not OPERATORS.get(node.op.name, node.op).is_pure)
+        return [node for node in impure if read.isdisjoint(node.outputs)]
 
     def _graph(self, outputs: Sequence[Inner]) -> Graph:
         call = next(filter(is_tail_call, self._main.nodes), None)
@@ -242,23 +248,27 @@ class Builder:
         if not isinstance(given, Tensor):
             return self._add(new_constant(self._fresh(name), as_array(given, f"{name!r}")))
         if given._inner not in self._changed and given.is_constant and given._owner is not self._source:
-            self._changed[given._inner] = replace(given._now, name=self._fresh(given.name))  # Another model's weight.
+            self._borrowed.append(given._now)
+            self._changed[given._inner] = replace(given._now, name=self._fresh(given.name))
             self._named[self._changed[given._inner].name] = given._inner
-        return self._find(given)
+        return self._successor(given)
 
-    def _find(self, given: Tensor | str) -> Inner:
-        if isinstance(given, Tensor) and given._inner in self._changed:
-            found = given._inner
-        elif isinstance(given, Tensor) and given._owner is not self._source:
-            raise InputError(f"tensor {given.name!r} belongs to another model")
-        else:  # An outdated model's tensors were made anew, under the same names.
-            name = given.name if isinstance(given, Tensor) else given
-            if not isinstance(name, str) or name not in self._named:
-                raise InputError(f"there is no tensor or node {name!r}{suggestion(str(name), self._named)}")
-            found = self._named[name]
+    def _successor(self, given: Tensor | str) -> Inner:
+        """The tensor, or what has replaced it."""
+        found = self._find(given)
         while found in self._replaced:
             found = self._replaced[found]
         return found
+
+    def _find(self, given: Tensor | str) -> Inner:
+        if isinstance(given, Tensor) and given._inner in self._changed:
+            return given._inner
+        if isinstance(given, Tensor) and given._owner is not self._source:
+            raise InputError(f"tensor {given.name!r} belongs to another model")
+        name = given.name if isinstance(given, Tensor) else given  # An outdated model's tensors were made anew.
+        if not isinstance(name, str) or name not in self._named:
+            raise InputError(f"there is no tensor or node {name!r}{suggestion(str(name), self._named)}")
+        return self._named[name]
 
     # What a `Tensor` asks its owner.
 

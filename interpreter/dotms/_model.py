@@ -261,28 +261,15 @@ def source_files(model: Model) -> Paths:
     return model._paths
 
 
-def edited(graph: Graph, source: Model | None) -> Model:
+def edited(graph: Graph, source: Model | None, borrowed: Sequence[Inner] = ()) -> Model:
     """A model of a changed graph. It must pass inference, as far as its operators can run."""
     from dotms._write.annotate import annotated, declared_facts
+    from dotms._write.contents import require_same_axes
 
     draft = Model(graph)
-    if source:
-        _require_same_axes(source._file, draft._file)
+    require_same_axes([*borrowed, *(source._file.tensors if source else ())], draft._file.tensors)
     facts = declared_facts(prepared_graph(draft), checks=True)
     return Model(annotated(draft._file, draft._graph, facts), source._paths if source else NO_PATHS)
-
-
-def _require_same_axes(before: Graph, after: Graph) -> None:
-    """A file does not state a weight's channel axis, so other readers could give its scales another meaning."""
-    axes = {id(t.quantization.records): t.quantization.axis for t in before.tensors if t.quantization}
-    for tensor in after.tensors:
-        if (now := tensor.quantization) and len(now.records) > 1 and tensor.is_constant:
-            was = axes.get(id(now.records))
-            if was is not None and now.axis is not None and now.axis != was:
-                raise InputError(
-                    f"the scales of {tensor.name!r} run along axis {was}, but its readers now imply axis {now.axis}; "
-                    "give them its dequantized value instead"
-                )
 
 
 def _listed(given: "Sequence[str | Tensor] | None") -> "Sequence[str | Tensor]":

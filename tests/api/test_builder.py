@@ -213,3 +213,24 @@ def test_a_loop_is_built_changed_and_cut():
 
 def test_a_built_model_pickles():
     assert_same(run(pickle.loads(pickle.dumps(chain())), X)[0], np.maximum(X + 1, 0) * 2)
+
+
+def test_a_borrowed_weight_keeps_its_axis_too():
+    g = dotms.Builder()
+    weight = g.constant(np.int8([[1, 2, 3]] * 3), "w")
+    g.set_quantization(weight, dotms.Quantization((1.0, 2.0, 4.0), 0))
+    weight = g.build(g.MatMulFusion(g.input("x", (2, 3)), weight)).tensors["w"]
+    g = dotms.Builder()
+    x = g.input("x", (2, 3))
+    assert_same(run(g.build(g.MatMulFusion(x, weight)), X)[0], X @ np.float32([[1, 4, 12]] * 3))
+    with pytest.raises(dotms.InputError, match="run along axis 1"):
+        g.build(g.MatMulFusion(x, weight, transpose_b=True))
+
+
+def test_an_assert_stays_and_a_replaced_random_node_goes():
+    g = dotms.Builder()
+    x = g.input("x", (2, 3))
+    g.Assert(g.input("is_fine", (), bool))
+    g = dotms.Builder(g.build(g.AddFusion(x, g.RandomNormal(x, name="noise"))))
+    g.replace("noise", 1.0)
+    assert [node.op for node in g.build().nodes] == ["Assert", "AddFusion"]

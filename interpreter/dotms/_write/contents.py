@@ -111,3 +111,16 @@ def _packing(tensor: Tensor, bits: int) -> dict[str, Any]:
     if not _fits(value, bits):
         raise InputError(f"tensor {tensor.name!r} has values that do not fit {bits} bits")
     return {"num_bits": bits, "weight_quant_compress_type": Scheme.BITPACKING} if bits % 8 else {}
+
+
+def require_same_axes(before: Iterable[Tensor], after: Iterable[Tensor]) -> None:
+    """A file does not state a weight's channel axis, so other readers could give its scales another meaning."""
+    axes = {id(t.quantization.records): t.quantization.axis for t in before if t.quantization}
+    for tensor in after:
+        if (now := tensor.quantization) and len(now.records) > 1 and tensor.is_constant:
+            was = axes.get(id(now.records))
+            if was is not None and now.axis is not None and now.axis != was:
+                raise InputError(
+                    f"the scales of {tensor.name!r} run along axis {was}, but its readers now imply axis {now.axis}; "
+                    "give them its dequantized value instead"
+                )
