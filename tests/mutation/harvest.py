@@ -24,7 +24,7 @@ def _harvesting(request):
 
     def load_and_remember(source, **options):
         model = load(source, **options)
-        model.harvested_from = source
+        model.harvested_from = None if "key" in options else source  # Mutants are encrypted last.
         return model
 
     def run_and_save(net, inputs, *arguments, **options):

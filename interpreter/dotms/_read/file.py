@@ -77,9 +77,8 @@ def read_file(source: ModelSource, max_memory: int = DEFAULT_MAX_MEMORY, key: Ke
         untile_weights(root, tiles_of)
     tensors = read_tensors(root, origin, folder, budget)
     names.update(entry.location or "" for tensor in tensors for entry in tensor.stored.get("external_data", ()))
-    return File(
-        origin, root, tensors, Paths(path, tuple(path.parent / file_name(name) for name in sorted(names) if path))
-    )
+    weights = tuple(folder / file_name(name) for name in sorted(names) if folder)
+    return File(origin, root, tensors, Paths(path, weights))
 
 
 def _is_decoy(node: Record) -> bool:

@@ -55,7 +55,7 @@ def _restore(
     weight = tensors[index]
     if (dtype := DTYPES.get(weight.data_type)) is None or dtype not in _TILES:
         return
-    tiling = _Tiling(*(number(name) for name in ("b_batch", "deep", "col", "col_align")), bool(number("transpose_b")))
+    tiling = _Tiling(number("b_batch"), number("deep"), number("col"), number("col_align"), bool(number("transpose_b")))
     if index not in done:
         weight.fields["data"] = _untiled(bytes_of(weight), dtype, weight.dims.tolist(), tiling)
     if done.setdefault(index, tiling) != tiling:
