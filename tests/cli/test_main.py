@@ -85,7 +85,7 @@ def test_a_bad_model_is_one_line(dotms):
     ],
 )
 def test_failures_have_no_traceback(dotms, monkeypatch, error, status, message):
-    def fail(_):
+    def fail(_, **options):
         raise error
 
     monkeypatch.setattr("dotms.load", fail)
