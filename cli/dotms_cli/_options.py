@@ -30,6 +30,7 @@ class Engine:
     backend: Literal["auto", "native", "numpy"]
     max_memory: int
     timeout: float | None
+    precision: Literal["float32", "float16"]
 
     def load(self, path: Path, key: str | None) -> dotms.Model:
         return dotms.load(path, max_memory=self.max_memory, key=key)
@@ -186,4 +187,11 @@ engine_options = _group(
         help="Refuse work that needs more memory.",
     ),
     click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop a run that takes longer."),
+    click.option(
+        "--precision",
+        type=click.Choice(["float32", "float16"]),
+        default="float32",
+        show_default=True,
+        help="float16 rounds inputs, weights and each node's results, as phones usually do.",
+    ),
 )

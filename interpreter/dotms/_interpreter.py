@@ -17,6 +17,7 @@ from dotms._ir.values import Value
 from dotms._model import Model, editable_graph, load, prepared_graph, stored_graph
 from dotms._ops.supplied import Supplied
 from dotms._prepare import require_supported
+from dotms._prepare.precision.simulation import round_constants
 from dotms._read.file import ModelSource
 from dotms._runtime.backend import Backend, NumpyBackend
 from dotms._runtime.cache import BoundedCache
@@ -40,6 +41,9 @@ class Interpreter:
 
     `custom` maps types of Custom nodes to functions, which take the node's input arrays and return an array or a
     tuple of them. One with a parameter named `attributes` also gets the node's attributes, as bytes by name.
+
+    `precision="float16"` simulates the mode that phones usually run in: inputs, weights and each node's results are
+    rounded to float16, and overflow to infinity. The arrays that go in and come out keep their dtypes.
     """
 
     def __init__(
@@ -51,8 +55,9 @@ class Interpreter:
         max_memory: int = DEFAULT_MAX_MEMORY,
         timeout: float | None = None,
         custom: Mapping[str, Callable[..., Any]] | None = None,
+        precision: Literal["float32", "float16"] = "float32",
     ) -> None:
-        _check_options(threads, backend, max_memory, timeout)
+        _check_options(threads, backend, max_memory, timeout, precision)
         kernels = _checked_kernels(custom)
         self._options = {
             "threads": threads,
@@ -60,13 +65,15 @@ class Interpreter:
             "max_memory": max_memory,
             "timeout": timeout,
             "custom": kernels,
+            "precision": precision,
         }
         self._model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
         runnable = _with_kernels(self._model, kernels) if kernels else self._model
         require_supported(stored_graph(runnable))
         graph = prepared_graph(runnable)
         input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])  # Refuses inputs of no known type.
-        self._runner = Runner(graph, _make_backend(backend, threads or usable_cores(), int(max_memory)), timeout)
+        in_float16, engine = precision == "float16", _make_backend(backend, threads or usable_cores(), int(max_memory))
+        self._runner = Runner(round_constants(graph) if in_float16 else graph, engine, timeout, in_float16=in_float16)
         self._names = tuple(tensor.name for tensor in graph.outputs)
         self._selections = BoundedCache[tuple[tuple[Tensor, ...], Runner]](_MOST_SELECTIONS)
 
@@ -87,6 +94,11 @@ class Interpreter:
     def threads(self) -> int:
         """Those of the C core; 1 on the NumPy backend."""
         return self._runner.backend.threads
+
+    @property
+    def precision(self) -> Literal["float32", "float16"]:
+        """What floats are rounded to between nodes."""
+        return "float16" if self._runner.in_float16 else "float32"
 
     def run(self, inputs: Inputs, outputs: Sequence[str] | None = None, *, quantize: bool = False) -> Outputs:
         """Run on arrays given in the file's order or by name. Shapes follow the arrays.
@@ -144,7 +156,7 @@ def runner_of(interpreter: Interpreter) -> Runner:
     return interpreter._runner
 
 
-def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) -> None:
+def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any, precision: Any) -> None:
     if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
         raise InputError(f"threads must be a whole number from 1 to {_MOST_THREADS}, not {threads!r}")
     if backend not in ("auto", "native", "numpy"):
@@ -153,6 +165,8 @@ def _check_options(threads: Any, backend: Any, max_memory: Any, timeout: Any) ->
         raise InputError(f"max_memory must be a positive number of bytes, not {max_memory!r}")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}")
+    if not isinstance(precision, str) or precision not in ("float32", "float16"):
+        raise InputError(f"precision must be 'float32' or 'float16', not {precision!r}")
 
 
 def _checked_kernels(custom: Any) -> dict[str, Callable[..., Any]]:

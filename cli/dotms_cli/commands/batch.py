@@ -68,7 +68,7 @@ def batch(
     model = engine.load(model_path, key)
     if cluster and key:
         tell("Warning: the cluster gets the model decrypted. The key stays here.")
-    folders = Folders(folder, out, fingerprint(model, preparation, engine.backend))
+    folders = Folders(folder, out, fingerprint(model, preparation, engine.backend, engine.precision))
     job = Job(engine.interpreter(model), InputReader(model, preparation, engine.max_memory))
     tally = _Tally()
     names = _input_names(folders, job.reader, tally)

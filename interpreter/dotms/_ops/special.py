@@ -2,8 +2,11 @@
 
 from typing import Any, NoReturn
 
+import numpy as np
+
 from dotms._errors import UnsupportedError
-from dotms._ir.facts import AnyFact
+from dotms._ir.dtypes import FLOAT16, FLOAT32
+from dotms._ir.facts import AnyFact, Fact
 from dotms._ir.graph import Schema
 from dotms._ir.operator import Operator, parameters
 from dotms._ir.record import Record
@@ -52,3 +55,23 @@ class Observe(Operator):
 
     def infer(self, value: AnyFact) -> tuple[()]:
         return ()
+
+
+@parameters
+class RoundToFloat16(Operator):
+    """Gives float32 the nearest values that float16 has, or infinity beyond its range. Anything else passes."""
+
+    takes_any_value = True
+    keeps_samples_apart = True
+
+    def infer(self, x: AnyFact) -> AnyFact:
+        return x.like() if isinstance(x, Fact) and x.dtype == FLOAT32 else x
+
+    def run(self, x: Any) -> Any:
+        if not isinstance(x, np.ndarray) or x.dtype != FLOAT32:
+            return x
+        with np.errstate(all="ignore"):
+            return x.astype(FLOAT16).astype(FLOAT32)
+
+    def elementwise_inputs(self, count: int) -> int:
+        return 1

@@ -9,6 +9,7 @@ from dotms._ir.dtypes import Array
 from dotms._ir.graph import Graph
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import Closure, Sizes, TensorList, Value
+from dotms._prepare.precision.simulation import round_results
 from dotms._runtime.backend import Backend, NumpyBackend
 from dotms._runtime.execute import execute
 from dotms._runtime.inputs import blame_shapes
@@ -19,13 +20,13 @@ from dotms._runtime.state import Observer, Recording, RunState
 
 
 class Runner:
-    def __init__(self, graph: Graph, backend: Backend, timeout: float | None) -> None:
-        self.graph, self.backend, self.timeout = graph, backend, timeout
-        self.planner = Planner(graph, backend)
+    def __init__(self, graph: Graph, backend: Backend, timeout: float | None, *, in_float16: bool = False) -> None:
+        self.graph, self.backend, self.timeout, self.in_float16 = graph, backend, timeout, in_float16
+        self.planner = Planner(round_results(graph) if in_float16 else graph, backend)
 
     def with_graph(self, graph: Graph) -> "Runner":
         """For a part or a variant of the graph, with the same threads and weights."""
-        return Runner(graph, self.backend, self.timeout)
+        return Runner(graph, self.backend, self.timeout, in_float16=self.in_float16)
 
     def run(
         self,
@@ -83,7 +84,7 @@ class Runner:
         return value
 
     def _reference(self) -> "Runner":
-        return Runner(self.graph, NumpyBackend(self.backend.max_memory), self.timeout)
+        return Runner(self.graph, NumpyBackend(self.backend.max_memory), self.timeout, in_float16=self.in_float16)
 
     def _explained(
         self, error: Error, shapes: Sequence[Sizes], arrays: Sequence[Array] | None, state: RunState

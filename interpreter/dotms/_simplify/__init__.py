@@ -26,10 +26,11 @@ from dotms._simplify.rewriter import Rewriter, Rule
 
 _TIDYING: list[Rule] = [folding.known_value, folding.constant_inputs, folding.repeated, transposes.merge]
 
-_STEADYING: list[Rule] = [data_shapes.slide_window, data_shapes.overwrite]
+_STEADYING: list[Rule] = [folding.needless_rounding, data_shapes.slide_window, data_shapes.overwrite]
 # Patterns are found in plain forms first, because fusing an epilogue would hide them.
 _PASSES: list[list[Rule]] = [
     [
+        folding.needless_rounding,
         *_TIDYING,
         folding.reshape_by_own_sizes,
         data_shapes.pad_rows,

@@ -9,6 +9,7 @@ from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ops.array.reshape import Reshaping
 from dotms._ops.fused import Regroup
+from dotms._ops.special import RoundToFloat16
 from dotms._simplify.rewriter import Rewriter
 
 _GROWTH = 4  # A folded result may be this many times its inputs, which allows for dequantizing them.
@@ -46,6 +47,13 @@ def repeated(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
         return earlier
     g.seen[key] = node.outputs
     return None
+
+
+def needless_rounding(g: Rewriter, node: Node) -> Tensor | None:
+    if not isinstance(node.op, RoundToFloat16):
+        return None
+    (x,) = node.inputs
+    return x if not g.is_float(x) or g.made_by(x, RoundToFloat16, uses=None) else None
 
 
 def reshape_by_own_sizes(g: Rewriter, node: Node) -> Tensor | None:

@@ -59,6 +59,7 @@ def bench(
     backend: Literal["auto", "native", "numpy"] = "auto",
     max_memory: int = DEFAULT_MAX_MEMORY,
     timeout: float | None = None,
+    precision: Literal["float32", "float16"] = "float32",
 ) -> Timings:
     """Load a model, run it once, then time `runs` runs or else as many as fit in `seconds`, but at least three.
 
@@ -70,7 +71,9 @@ def bench(
     if not (isinstance(seconds, int | float) and 0 < seconds < math.inf):
         raise InputError(f"seconds must be a positive number, not {seconds!r}")
     start = time.perf_counter()
-    interpreter = Interpreter(model, threads=threads, backend=backend, max_memory=max_memory, timeout=timeout)
+    interpreter = Interpreter(
+        model, threads=threads, backend=backend, max_memory=max_memory, timeout=timeout, precision=precision
+    )
     load = time.perf_counter() - start
     given = inputs(interpreter.model) if callable(inputs) else inputs
     feeds: Iterator[list[Array]]

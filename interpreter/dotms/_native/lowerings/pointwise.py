@@ -22,6 +22,7 @@ from dotms._ops.math.activation_type import ActivationType, fused_bounds
 from dotms._ops.math.cast import Cast
 from dotms._ops.math.pointwise import Binary, Unary
 from dotms._ops.nn.normalization import ScaleFusion
+from dotms._ops.special import RoundToFloat16
 
 _MOST_INPUTS = 12  # As in steps.def.
 
@@ -73,6 +74,16 @@ def _on_numbers(operation: str, dtype: DType | None = None) -> Callable[[Term, T
     )
 
 
+def _to_float16(x: Term) -> Term:
+    """Exactly. A sum with 2**13 times its own power of two keeps 11 bits of a number, and rounds ties to even."""
+    if x.dtype != FLOAT32:
+        return x
+    power = Term.constant(0x7F800000, INT32).apply("AND", x, dtype=FLOAT32)
+    large = power.clamped(2.0**-14, 2.0**15) * 2.0**13
+    size = (x.through("ABS") + large - large) * 2.0**112 * 2.0**-112  # From 2**16 up, the first product overflows.
+    return (Term.constant(-(2**31), INT32) & x).apply("OR", size, dtype=FLOAT32)
+
+
 _FUNCTIONS = (
     unary.Sqrt,
     unary.Rsqrt,
@@ -89,6 +100,7 @@ _FUNCTIONS = (
 _PLAIN: dict[type[Operator], Callable[..., Term]] = {
     **{kind: operator.methodcaller("through", kind.__name__.upper()) for kind in _FUNCTIONS},
     **{kind: _rounding(kind.__name__.upper()) for kind in (unary.Floor, unary.Ceil, unary.Round)},
+    RoundToFloat16: _to_float16,
     unary.Abs: _absolute,
     unary.Neg: operator.neg,
     unary.Square: _squared,

@@ -14,7 +14,6 @@ from dotms._interpreter import Interpreter, runner_of
 from dotms._ir.dtypes import STRING, Array
 from dotms._ir.tensor import FORMATS, Tensor
 from dotms._ir.values import Value
-from dotms._model import prepared_graph
 from dotms._read.external import file_name
 from dotms._system import file_identity, file_stem
 from dotms._tools.official.inputs import FilePath, blaming
@@ -61,7 +60,7 @@ def read_dump_settings(config: FilePath) -> DumpSettings:
 
 def write_dumps(interpreter: Interpreter, arrays: Sequence[Array], settings: DumpSettings) -> None:
     """In a run of its own, since showing every tensor undoes fusion."""
-    nodes = list(prepared_graph(interpreter.model).nodes)
+    nodes = list(runner_of(interpreter).graph.nodes)
     if settings.nodes is not None:
         if unknown := settings.nodes - {node.name for node in nodes}:
             raise InputError(f"the dump settings name nodes that the model does not have: {sorted(unknown)}")
