@@ -81,6 +81,20 @@ def _per_channel(text: str) -> tuple[float, ...]:
     return numbers
 
 
+def _crop_ratio(text: str) -> float:
+    ratio, *others = _per_channel(text)
+    if others or not 0.01 <= ratio <= 1:
+        raise ValueError(f"{text!r} is not a ratio from 0.01 to 1, such as 0.875 or 224/256")
+    return ratio
+
+
+def value_range(text: str) -> tuple[float, float]:
+    match tuple(map(float, text.split(","))):
+        case (low, high) if 0 < abs(high - low) < math.inf:
+            return low, high
+    raise ValueError(f"{text!r} is not two different numbers, such as -1,1")
+
+
 class _Secret(str):
     def __repr__(self) -> str:
         return "<key>"
@@ -147,7 +161,7 @@ input_options = _group(
         "arguments",
         multiple=True,
         metavar="[NAME=]FILE",
-        help="An input: .npy, .npz, .bin, .txt or an image. Without names, files fill the inputs in order.",
+        help="An input: .npy, .npz, .bin, .txt, an image or a sound. Without names, files fill the inputs in order.",
     ),
     click.option("--random", is_flag=True, help="Fill the inputs that have no file with seeded random values."),
 )
@@ -170,23 +184,55 @@ preparation_options = _group(
         show_default=True,
         help="The order in which the model takes an image's colours.",
     ),
+    click.option(
+        "--fit",
+        type=click.Choice(["stretch", "crop", "letterbox"]),
+        default="stretch",
+        show_default=True,
+        help="How an image gets the input's size: whole and distorted, its centre only, or whole between bars.",
+    ),
+    click.option(
+        "--crop-ratio",
+        type=_crop_ratio,
+        default="0.875",
+        show_default=True,
+        metavar="R",
+        help="The share of the resized image that --fit crop keeps, as in 224/256.",
+    ),
+    click.option(
+        "--fill",
+        type=click.IntRange(0, 255),
+        default=0,
+        show_default=True,
+        metavar="GREY",
+        help="The pixel value of the bars of --fit letterbox.",
+    ),
+    click.option(
+        "--sample-rate",
+        type=click.IntRange(1, 768_000),
+        metavar="HZ",
+        help="The model's rate, to which a sound is resampled.  [default: the sound's own]",
+    ),
     click.option("--quantize", is_flag=True, help="Quantize floats for quantized inputs, and dequantize the outputs."),
 )
+
+max_memory_option = click.option(
+    "--max-memory",
+    type=_byte_count,
+    default="8G",
+    show_default=True,
+    metavar="SIZE",
+    help="Refuse work that needs more memory.",
+)
+timeout_option = click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop a run that takes longer.")
 
 engine_options = _group(
     "engine",
     Engine,
     click.option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: the usable cores]"),
     click.option("--backend", type=click.Choice(["auto", "native", "numpy"]), default="auto", show_default=True),
-    click.option(
-        "--max-memory",
-        type=_byte_count,
-        default="8G",
-        show_default=True,
-        metavar="SIZE",
-        help="Refuse work that needs more memory.",
-    ),
-    click.option("--timeout", type=seconds, metavar="SECONDS", help="Stop a run that takes longer."),
+    max_memory_option,
+    timeout_option,
     click.option(
         "--precision",
         type=click.Choice(["float32", "float16"]),

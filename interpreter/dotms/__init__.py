@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from dotms._parts import Node, Tensor
     from dotms._tools.bench import Timings, bench
     from dotms._tools.check import Findings, TensorValues, check
+    from dotms._tools.diff.agreement import Agreement, CaseAgreement, OutputAgreement, agreement
     from dotms._tools.diff.api import diff
     from dotms._tools.diff.report import Diff, LayerDiff
     from dotms._tools.dot import to_dot
     from dotms._tools.dump import DumpedTensor, dump
     from dotms._tools.explain import explain
     from dotms._tools.inspect import Inspection, OperatorUse, inspect
+    from dotms._tools.lint.api import Lint, LintFinding, lint
     from dotms._tools.official.accuracy import Accuracy, OutputAccuracy
     from dotms._tools.official.benchmark import BenchmarkResult, NodeTotal, benchmark
     from dotms._tools.profile import Profile, ProfileRow
@@ -36,12 +38,14 @@ else:
         "_tools.bench": ["Timings", "bench"],
         "_tools.official.benchmark": ["BenchmarkResult", "NodeTotal", "benchmark"],
         "_tools.check": ["Findings", "TensorValues", "check"],
+        "_tools.diff.agreement": ["Agreement", "CaseAgreement", "OutputAgreement", "agreement"],
         "_tools.diff.api": ["diff"],
         "_tools.diff.report": ["Diff", "LayerDiff"],
         "_tools.dot": ["to_dot"],
         "_tools.dump": ["DumpedTensor", "dump"],
         "_tools.explain": ["explain"],
         "_tools.inspect": ["Inspection", "OperatorUse", "inspect"],
+        "_tools.lint.api": ["Lint", "LintFinding", "lint"],
         "_tools.profile": ["Profile", "ProfileRow"],
         "_tools.upgrade": ["Upgraded", "upgrade"],
     }
@@ -55,8 +59,10 @@ else:
 
 __all__ = [
     "Accuracy",
+    "Agreement",
     "BenchmarkResult",
     "Builder",
+    "CaseAgreement",
     "Diff",
     "DumpedTensor",
     "Error",
@@ -67,12 +73,15 @@ __all__ = [
     "InvalidModelError",
     "LayerDiff",
     "LimitError",
+    "Lint",
+    "LintFinding",
     "Model",
     "Node",
     "NodeShapes",
     "NodeTotal",
     "OperatorUse",
     "OutputAccuracy",
+    "OutputAgreement",
     "Outputs",
     "Profile",
     "ProfileRow",
@@ -84,6 +93,7 @@ __all__ = [
     "Timings",
     "UnsupportedError",
     "Upgraded",
+    "agreement",
     "bench",
     "benchmark",
     "check",
@@ -92,6 +102,7 @@ __all__ = [
     "explain",
     "inspect",
     "instruction_set",
+    "lint",
     "load",
     "to_dot",
     "upgrade",

@@ -238,6 +238,11 @@ class Model:
         )
 
 
+def file_graph(model: Model) -> Graph:
+    """The file's graph, with its primitives as they were written."""
+    return model._file
+
+
 def stored_graph(model: Model) -> Graph:
     """The file's graph, with operators."""
     return model._graph

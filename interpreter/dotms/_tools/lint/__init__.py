@@ -1,0 +1,1 @@
+"""Say what the official runtime would refuse or compute differently."""
