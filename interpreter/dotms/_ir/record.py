@@ -2,8 +2,6 @@
 
 from typing import Any
 
-_NONE: frozenset[str] = frozenset()
-
 
 class Record:
     """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
@@ -17,13 +15,21 @@ class Record:
     def __init__(self, table: str, /, **fields: Any) -> None:
         self.table = table
         self.fields = fields
-        self.absent: frozenset[str] = _NONE  # Of a primitive: the fields that took their default.
+        # Of a primitive: the fields that took their default. Not a set, whose pickle differs between processes.
+        self.absent: tuple[str, ...] = ()
 
     def __getattr__(self, name: str) -> Any:
         try:
             return object.__getattribute__(self, "fields")[name]
         except KeyError:
             raise AttributeError(name) from None
+
+    def __getstate__(self) -> tuple[str, dict[str, Any], list[str]]:
+        """A set's order differs between processes, and `batch` knows a model by its pickle."""
+        return self.table, self.fields, sorted(self.absent)
+
+    def __setstate__(self, state: tuple[str, dict[str, Any], list[str]]) -> None:
+        self.table, self.fields, self.absent = state[0], state[1], frozenset(state[2])
 
     def __repr__(self) -> str:
         return f"Record({self.table!r}, **{self.fields})"
