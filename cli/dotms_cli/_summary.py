@@ -18,12 +18,21 @@ def summarize(name: str, array: Array) -> dict[str, Any]:
     first = array.flat[:_FIRST_VALUES].tolist()
     summary: dict[str, Any] = {"name": name, "dtype": dtype_name(array.dtype), "shape": array.shape}
     if array.dtype == object:
-        return summary | {"first": [text.decode(errors="backslashreplace") for text in first]}
+        return summary | {"first": _decoded(first)}
     finite = array[np.isfinite(array)]
     if finite.size:
         with np.errstate(all="ignore"):
             summary |= {"min": finite.min().item(), "max": finite.max().item(), "mean": finite.mean(dtype=np.float64)}
     return summary | {"non_finite": array.size - finite.size, "first": first}
+
+
+def all_values(array: Array) -> object:
+    """As nested lists, for JSON."""
+    return _decoded(array.tolist()) if array.dtype == object else array
+
+
+def _decoded(strings: Any) -> Any:
+    return strings.decode(errors="backslashreplace") if isinstance(strings, bytes) else list(map(_decoded, strings))
 
 
 def print_summaries(arrays: Iterable[tuple[str, Array]]) -> None:

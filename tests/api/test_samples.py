@@ -1,10 +1,12 @@
 """The committed sample models do what models/README.md says."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 import dotms
 from dotms_cli.main import cli
@@ -46,3 +48,17 @@ def test_replace_row(backend, replace, middle):
     inputs = arrays("replace_row.npz") | {"replace": [replace]}
     (table,) = dotms.Interpreter(MODELS / "replace_row.ms", backend=backend).run(inputs)
     assert_same(table, np.float32([[1, 2], middle, [5, 6]]))
+
+
+def test_the_finder_frames_and_reads_each_digit_of_the_page(backend, tmp_path):
+    held_out = arrays("digits.npz")
+    arguments = [MODELS / "digit_finder.ms", "-i", MODELS / "page.png", "-o", tmp_path / "found.png"]
+    result = CliRunner().invoke(cli, ["run", *map(str, arguments), "--json", "--backend", backend])
+    boxes = [
+        (found["class"], *map(round, found["pixels"].values())) for found in json.loads(result.stdout)["detections"]
+    ]
+    boxes.sort(key=lambda box: (box[2] > 100, box[1]))  # In reading order.
+    assert [box[0] for box in boxes] == held_out["label"][:10].tolist()
+    with Image.open(MODELS / "page.png") as page:
+        framed = [np.asarray(page.crop(box[1:]))[::12, ::12] for box in boxes]
+    assert_same(np.stack(framed), np.uint8(np.rint(255 * held_out["image"][:10, ..., 0])))

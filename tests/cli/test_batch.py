@@ -10,6 +10,7 @@ from distributed import LocalCluster
 
 from dotms_cli._batch import cluster as cluster_module
 from dotms_cli._batch.job import Job
+from dotms_cli._inputs import Preparation
 from support.platforms import needs_fifos, needs_links
 
 BATCH = ("batch", "digits.ms", "in", "-o", "out")
@@ -135,3 +136,9 @@ def test_cluster(dotms, digits, monkeypatch, tmp_path_factory):
     assert "Failed: bad.npy: it is not a valid .npy file" in finished.stderr
     check_results(digits)
     assert dotms.json(*BATCH, status=1)["already_done"] == 6
+
+
+def test_options_that_are_not_set_leave_the_stamps_of_earlier_batches_valid():
+    first = "Preparation(shapes=(), mean=None, scale=None, channel_order='rgb', quantize=False"
+    assert repr(Preparation()) == f"{first})"
+    assert repr(Preparation(fit="crop")) == f"{first}, fit='crop')"

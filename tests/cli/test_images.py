@@ -97,3 +97,20 @@ def test_quantize_starts_from_floats(dotms):
 def test_unsuitable_inputs(dotms, shape, dtype, options, message):
     dotms.echo(shape, dtype=dtype)
     assert message in dotms.error("run", "echo.ms", "-i", "seven.png", *options)
+
+
+@pytest.mark.parametrize(("size", "resized", "corner"), [((50, 37), (43, 32), (8, 2)), ((37, 61), (32, 52), (2, 12))])
+def test_crop_is_resize_then_centre_crop(dotms, size, resized, corner):
+    image = np.random.default_rng(0).integers(0, 256, (size[1], size[0], 3), np.uint8)
+    left, top = corner
+    expected = np.asarray(Image.fromarray(image).resize(resized, Image.Resampling.BILINEAR))[top:, left:][:28, :28]
+    cropped = fed(dotms, image, (28, 28, 3), "--fit", "crop", dtype=np.uint8)
+    assert np.abs(np.int32(cropped) - expected).max() <= 1
+
+
+@pytest.mark.parametrize(("options", "fill"), [((), 0), (("--fill", 114), 114)])
+def test_letterbox_centres_the_whole_image(dotms, options, fill):
+    wide = fed(dotms, COLOUR, (6, 5, 3), "--fit", "letterbox", *options, dtype=np.uint8)
+    assert_same(wide, np.pad(COLOUR, ((2, 2), (0, 0), (0, 0)), constant_values=fill))
+    tall = fed(dotms, np.full((40, 20), 9, np.uint8), (4, 8, 1), "--fit", "letterbox", *options, dtype=np.uint8)
+    assert tall[..., 0].tolist() == [[fill] * 3 + [9, 9] + [fill] * 3] * 4

@@ -213,13 +213,17 @@ def test_a_command_imports_only_what_it_uses(dotms):
     modules = subprocess.check_output(
         [sys.executable, "-c", script, "run", "xor_v0.ms", "-i", "xor_bits.npy"], text=True
     )
-    assert {"PIL", "distributed", "dotms_cli.commands.batch", "dotms_cli.commands.shapes"}.isdisjoint(modules.split())
+    assert {"PIL", "soundfile", "distributed", "dotms_cli.commands.batch", "dotms_cli.commands.shapes"}.isdisjoint(
+        modules.split()
+    )
 
 
 @pytest.mark.parametrize(
     ("module", "arguments", "commands"),
     [
         ("PIL", ["run", "digits.ms", "-i", "seven.png"], ['pip install ".[images]"', "pip install pillow"]),
+        ("PIL", ["run", "digits.ms", "--random", "-o", "y.png"], ['pip install ".[images]"']),
+        ("soundfile", ["run", "digits.ms", "--random", "-o", "y.wav"], ['pip install ".[audio]"']),
         ("distributed", ["batch", "digits.ms", ".", "-o", "out", "--cluster", "unused"], ['pip install ".[cluster]"']),
     ],
 )

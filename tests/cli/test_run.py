@@ -131,4 +131,5 @@ def test_quantize(dotms):
     dotms.echo((3,), dtype=np.int8, quant=[(0.5, 10)])
     np.save("x.npy", np.float32([-1, 0.6, 1000]))
     assert "expects int8[3]" in dotms.error("run", "echo.ms", "-i", "x.npy")
+    assert "--quantize" in dotms.error("run", "echo.ms", "-i", "x.npy")
     assert_same(dotms.fed("-i", "x.npy", "--quantize"), [-1, 0.5, 58.5])

@@ -2,6 +2,6 @@
 
 from dotms_cli._inputs.arguments import InputFiles
 from dotms_cli._inputs.preparation import Preparation
-from dotms_cli._inputs.reader import InputReader
+from dotms_cli._inputs.reader import InputFile, InputReader
 
-__all__ = ["InputFiles", "InputReader", "Preparation"]
+__all__ = ["InputFile", "InputFiles", "InputReader", "Preparation"]

@@ -9,7 +9,7 @@ import click
 
 import dotms
 from dotms_cli._inputs.random import random_inputs
-from dotms_cli._inputs.reader import InputReader
+from dotms_cli._inputs.reader import InputFile, InputReader
 from dotms_cli._inputs.shapes import position_of
 from dotms_cli._tensors import Array
 
@@ -27,19 +27,27 @@ class InputFiles:
 
     def read(self, reader: InputReader) -> list[Array]:
         """One array per input, in the model's order."""
+        return self.read_with_files(reader)[0]
+
+    def read_with_files(self, reader: InputReader) -> tuple[list[Array], dict[int, InputFile]]:
+        """Also the file that filled each position."""
         arrays: dict[int, Array] = {}
+        sources: dict[int, InputFile] = {}
         files = [_split(argument, reader.names) for argument in self.arguments]
         for position, path in sorted(files, key=lambda file: file[0] is None):  # Named ones choose first.
             if position in arrays:
                 raise click.UsageError(f"input {reader.names[position]!r} is given twice")
             free = [p for p in range(len(reader.names)) if p not in arrays and position in (None, p)]
+            source = InputFile(path.name, path.read_bytes())
             try:
-                arrays |= reader.read(path.name, path.read_bytes(), free)
+                filled = reader.read(source.name, source.content, free)
             except dotms.InputError as error:
                 raise dotms.InputError(f"{path}: {error}") from None
+            arrays |= filled
+            sources |= dict.fromkeys(filled, source)
         if self.random:
             arrays |= random_inputs(reader, arrays)
-        return reader.in_order(arrays)
+        return reader.in_order(arrays), sources
 
 
 def _split(argument: str, names: Sequence[str]) -> tuple[int | None, Path]:

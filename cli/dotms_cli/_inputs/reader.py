@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
+from typing import NamedTuple
 
 import dotms
 from dotms_cli._inputs.arrays import read_npy, read_npz
@@ -12,11 +13,21 @@ from dotms_cli._inputs.images import IMAGE_EXTENSIONS, read_image
 from dotms_cli._inputs.preparation import Preparation
 from dotms_cli._inputs.raw import read_raw, read_text
 from dotms_cli._inputs.shapes import expectation, fits, listed, shapes_by_position
-from dotms_cli._tensors import Array, shape_text
+from dotms_cli._inputs.sounds import SOUND_EXTENSIONS, read_sound, takes_sound
+from dotms_cli._tensors import Array, shape_text, type_text
 from dotms_cli._terminal import counted
 
 _FORMATS = {".npy": "npy", ".npz": "npz", ".bin": "raw", ".raw": "raw", ".txt": "text"}
-_FORMATS |= dict.fromkeys(IMAGE_EXTENSIONS, "image")
+_FORMATS |= dict.fromkeys(IMAGE_EXTENSIONS, "image") | dict.fromkeys(SOUND_EXTENSIONS, "sound")
+
+
+class InputFile(NamedTuple):
+    name: str
+    content: bytes
+
+    @property
+    def kind(self) -> str | None:
+        return _format_of(self.name)
 
 
 class InputReader:
@@ -42,6 +53,8 @@ class InputReader:
         """Whether a file of that kind could be this model's input."""
         if (kind := _format_of(filename)) == "text":
             return any(tensor.dtype == object for tensor in self.inputs)
+        if kind == "sound":
+            return any(map(takes_sound, self.inputs))
         return kind is not None
 
     def read(self, filename: str, content: bytes, free: Sequence[int]) -> dict[int, Array]:
@@ -59,6 +72,9 @@ class InputReader:
             if position in self._asked and not fits(array.shape, self._asked[position]):
                 asked = shape_text(self._asked[position])
                 raise dotms.InputError(f"it has shape {shape_text(array.shape)}, but --shape asks for {asked}")
+            if array.dtype.kind == "f" and not self.preparation.quantize and self._is_quantized(position):
+                problem = f"{expectation(self.inputs[position])}, which is quantized, but got {type_text(array)}"
+                raise dotms.InputError(f"{problem}; use --quantize to convert the floats")
         return arrays
 
     def in_order(self, arrays: Mapping[int, Array]) -> list[Array]:
@@ -66,6 +82,10 @@ class InputReader:
             names = listed(tensor.name for tensor in missing)
             raise dotms.InputError(f"nothing was given for {names}: {'; '.join(map(expectation, missing))}")
         return [arrays[position] for position in range(len(self.names))]
+
+    def _is_quantized(self, position: int) -> bool:
+        tensor = self.model.tensors.get(self.names[position])  # Needs no inference, but the name may be another's too.
+        return bool(tensor and tensor.quantization and self.inputs[position].quantization)
 
     def _read_one(self, kind: str | None, content: bytes, tensor: dotms.TensorInfo) -> Array:
         match kind:
@@ -75,6 +95,8 @@ class InputReader:
                 return read_text(content, tensor, self.max_memory)
             case "image":
                 return read_image(content, tensor, self.preparation, self.max_memory)
+            case "sound":
+                return read_sound(content, tensor, self.preparation, self.max_memory)
             case _:
                 raise dotms.InputError(f"its extension is not one of {' '.join(_FORMATS)}")
 

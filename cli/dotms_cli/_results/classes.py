@@ -1,39 +1,25 @@
 """Read a classifier's scores as its best classes."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-import dotms
-from dotms_cli._files import decode_lines
+from dotms_cli._results.labels import Labels, class_count, identify, require_fit
 from dotms_cli._summary import value_text
 from dotms_cli._tensors import Array
-from dotms_cli._terminal import Column, bar, counted, print_table
+from dotms_cli._terminal import Column, bar, print_table
 
 Ranking: TypeAlias = list[list[dict[str, Any]]]
 """For each row of scores, the best classes: index, score and perhaps label."""
 
 
-def read_labels(path: Path) -> list[str]:
-    try:
-        labels = [label for line in decode_lines(path.read_bytes()) if (label := line.strip())]
-    except dotms.InputError as error:
-        raise dotms.InputError(f"{path}: {error}") from None
-    if not labels:
-        raise dotms.InputError(f"{path}: it has no labels")
-    return labels
-
-
-def rank_outputs(outputs: Sequence[Array], count: int, labels: Sequence[str]) -> list[Ranking]:
+def rank_outputs(outputs: Sequence[Array], count: int, labels: Labels) -> list[Ranking]:
     """One ranking per output, empty for one that holds no scores. Labels name the outputs that they fit."""
     tables = [_score_rows(output) for output in outputs]
-    sizes = {scores.shape[1] for scores in tables if scores.size}
-    if labels and len(labels) not in sizes:  # Often a background class, which would shift every name.
-        classes = " or ".join(f"{size:,}" for size in sorted(sizes)) or "no"
-        raise dotms.InputError(f"--labels has {counted(len(labels), 'label')}, but the model has {classes} classes")
-    return [[_best(row, count, labels if len(labels) == len(row) else ()) for row in scores] for scores in tables]
+    require_fit(labels, {scores.shape[1] for scores in tables if scores.size})
+    named = class_count(labels)
+    return [[_best(row, count, labels if len(row) == named else {}) for row in scores] for scores in tables]
 
 
 def print_ranking(ranking: Ranking) -> None:
@@ -54,6 +40,13 @@ def print_ranking(ranking: Ranking) -> None:
     print_table([*columns, Column("score", right_aligned=True), Column("", "green")], rows)
 
 
+def print_legend(classes: Sequence[dict[str, Any]]) -> None:
+    """The classes of a mask."""
+    columns = [Column("class", right_aligned=True), Column("label"), Column("colour")]
+    rows = ((c["class"], c.get("label", ""), c["color"], f"{c['share']:.1%}", bar(c["share"])) for c in classes)
+    print_table([*columns, Column("pixels", right_aligned=True), Column("", "green")], rows)
+
+
 def _score_rows(output: Array) -> Array:
     """Classes lie along the last axis, but [batch, classes, 1, 1] is common too."""
     if output.dtype.kind not in "fiu" or not output.ndim or not output.size:
@@ -63,6 +56,6 @@ def _score_rows(output: Array) -> Array:
     return output.reshape(-1, output.shape[-1])
 
 
-def _best(scores: Array, count: int, labels: Sequence[str]) -> list[dict[str, Any]]:
+def _best(scores: Array, count: int, labels: Labels) -> list[dict[str, Any]]:
     order = np.argsort(-scores.astype(np.float64), kind="stable")[:count].tolist()  # NaN comes last.
-    return [{"class": i, "score": scores[i].item()} | ({"label": labels[i]} if labels else {}) for i in order]
+    return [identify(i, labels) | {"score": scores[i].item()} for i in order]
