@@ -23,8 +23,8 @@ def test_fields_come_back_with_their_defaults():
     assert (root.name, root.version, root.all_tensors[0].dims.tolist()) == ("é", None, [2, 3])
     assert (table.table, table.min_sizes.tolist(), table.max_sizes.tolist()) == ("PriorBox", [4, 6], [])
     assert (table.offset, table.flip, table.clip) == (0.5, False, True)
-    assert {"clip", "max_sizes"} <= set(table.absent)
-    assert not {"offset", "flip", "min_sizes"} & set(table.absent)
+    assert {"clip", "max_sizes"} <= table.absent
+    assert not {"offset", "flip", "min_sizes"} & table.absent
 
 
 def test_a_name_that_is_not_utf_8_still_loads():

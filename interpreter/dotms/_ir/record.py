@@ -2,6 +2,8 @@
 
 from typing import Any
 
+_NONE: frozenset[str] = frozenset()
+
 
 class Record:
     """One table, with its fields as attributes in snake_case (`kernelW` is `kernel_w`, `global` is `global_`).
@@ -15,8 +17,7 @@ class Record:
     def __init__(self, table: str, /, **fields: Any) -> None:
         self.table = table
         self.fields = fields
-        # Of a primitive: the fields that took their default. Not a set, whose pickle differs between processes.
-        self.absent: tuple[str, ...] = ()
+        self.absent: frozenset[str] = _NONE  # Of a primitive: the fields that took their default.
 
     def __getattr__(self, name: str) -> Any:
         try:

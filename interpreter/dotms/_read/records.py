@@ -166,7 +166,7 @@ class _Decoder:
 
     def attributes(self, reader: Any) -> Record:
         record, table = self.record(reader), reader._tab
-        record.absent = tuple(field for slot, field in enumerate(record.fields) if not table.Offset(4 + 2 * slot))
+        record.absent = frozenset(field for slot, field in enumerate(record.fields) if not table.Offset(4 + 2 * slot))
         return record
 
     def _spend(self, *, tables: int = 0, size: int = 0) -> None:

@@ -45,7 +45,7 @@ def attributes_of(op: Operator) -> dict[str, Any]:
 def with_attributes(op: Operator, **changes: Any) -> Operator:
     if isinstance(op, Primitive) and op.table is not None:
         table = Record(op.table.table, **op.table.fields | changes)
-        table.absent = tuple(field for field in op.table.absent if field not in changes)
+        table.absent = op.table.absent.difference(changes)
         return dataclasses.replace(op, table=table)
     return dataclasses.replace(op, **changes)
 
