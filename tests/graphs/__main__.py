@@ -20,15 +20,16 @@ from graphs.themes import PATTERNS, THEMES
 @click.option("--jobs", default=1, type=click.IntRange(1), help="Worker processes.")
 @click.option("--theme", type=click.Choice(list(THEMES)), help="By default they take turns.")
 @click.option("--pattern", type=click.Choice(sorted(PATTERNS)), metavar="NAME", help="Try it half of the time.")
+@click.option("--precision", default="float32", type=click.Choice(["float32", "float16"]))
 @click.option("--seconds", default=math.inf, help="Start no graph after this long.")
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="Keeps the failing models and inputs.")
-def main(seed, count, jobs, theme, pattern, seconds, save):
+def main(seed, count, jobs, theme, pattern, precision, seconds, save):
     """Compare the native backend with NumPy on random graphs, each with a sequence of shapes and kinds of data.
 
     A failing graph is minimised and printed. The exit status is 1 on any disagreement or crash.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # For the workers.
-    trial = functools.partial(campaign.trial, theme=theme, favourite=pattern, folder=save)
+    trial = functools.partial(campaign.trial, theme=theme, favourite=pattern, folder=save, precision=precision)
     tally, start = Counter(graphs=0, faults=0), time.monotonic()
     for result in campaign.run(range(seed, seed + count), jobs, seconds, trial):
         tally.update(result.tally, graphs=1, faults=bool(result.fault))

@@ -9,7 +9,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,10 +26,10 @@ class Result:
     tally: Counter = field(default_factory=Counter)
 
 
-def trial(seed, theme=None, favourite=None, folder=None):
+def trial(seed, theme=None, favourite=None, folder=None, precision="float32"):
     """A failing case is minimised, and saved in `folder` if there is one."""
     with np.errstate(all="ignore"):
-        case = random_case(seed, theme, favourite)
+        case = replace(random_case(seed, theme, favourite), precision=precision)
         tally = Counter(nodes=len(case.nodes))
         if not (fault := first_fault(case, tally)):
             return Result(seed, None, tally)
@@ -78,7 +78,7 @@ def _save(case, fault, folder):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.ms").write_bytes(model := case.model())
     for number, run in enumerate(case.runs):
-        want = outcome(reference(model), run)
+        want = outcome(reference(model, case.precision), run)
         outputs = {f"out_{i}": y for i, y in enumerate([] if isinstance(want, Exception) else want)}
         np.savez(folder / f"run_{number}.npz", **{f"in_{i}": x for i, x in enumerate(run.values())}, **outputs)
     about = {

@@ -44,12 +44,17 @@ def outcome(net, run):
 def first_fault(case, tally):
     """Or None. All the runs go through one Interpreter for each setting, so that each meets what the others left."""
     model = case.model()
-    plain = reference(model)
+    plain = reference(model, case.precision)
     wanted = [outcome(plain, run) for run in case.runs]
     for threads, isa in case.settings:
         with mock.patch.dict(os.environ, DOTMS_ISA=isa):
             net = dotms.Interpreter(
-                model, backend="native", threads=threads, max_memory=4 * MAX_MEMORY, timeout=_TIMEOUT
+                model,
+                backend="native",
+                threads=threads,
+                max_memory=4 * MAX_MEMORY,
+                timeout=_TIMEOUT,
+                precision=case.precision,
             )
         for number, (run, want) in enumerate(zip(case.runs, wanted, strict=True)):
             if isinstance(want, dotms.LimitError):
@@ -69,7 +74,7 @@ class _Comparison:
 
     def __init__(self, case, run, want, tally):
         self.case, self.run, self.want, self.tally = case, run, want, tally
-        self.noisy = functools.cache(lambda seed, sign: case.evaluate(run, _noise(seed, sign)))
+        self.noisy = functools.cache(lambda seed, sign: case.evaluate(run, _noise(seed, sign, case.precision)))
 
     def fault(self, net, plain, with_poison):
         copies = {t: x.copy() for t, x in self.run.items()}
@@ -89,6 +94,8 @@ class _Comparison:
         for i, (tensor, a, b) in enumerate(zip(self.case.outputs, got, self.want, strict=True)):
             if (a.dtype, a.shape) != (b.dtype, b.shape):
                 return Fault("shape", f"output {i} is {a.dtype}{a.shape}, not {b.dtype}{b.shape}")
+            if self.case.precision == "float16" and a.dtype == F32 and _gap(a, _rounded(a)).any():
+                return Fault("rounding", f"output {i} has values that float16 lacks")
             mask = np.isfinite(b) & (True if masks is None else masks[i])
             if not mask.any():
                 continue
@@ -96,7 +103,7 @@ class _Comparison:
             excess = error - (1e-4 * size + 1e-6 if b.dtype == F32 else 0)
             if excess <= 0:
                 continue
-            if np.isinf(error) and masks is None and _overflows(self.case.evaluate(self.run)):
+            if np.isinf(error) and masks is None and _overflows(self.case.evaluate(self.run), self.case.precision):
                 self.tally["excused by NaN or infinity inside"] += 1
             elif any(excess <= explained for explained in self.explained(tensor, b, mask)):
                 self.tally["excused by rounding"] += 1
@@ -143,12 +150,17 @@ def _gap(a, b):
     return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
 
 
-def _overflows(values):
-    return any(not np.isfinite(x).all() for x in values.values() if x.dtype == F32)
+def _rounded(x):
+    return x.astype(np.float16).astype(F32)
 
 
-def _noise(seed, sign):
-    rng = np.random.default_rng(seed)
+def _overflows(values, precision):
+    return any(not np.isfinite(x.astype(precision)).all() for x in values.values() if x.dtype == F32)
+
+
+def _noise(seed, sign, precision):
+    """In float16, a sum in another order may round the other way."""
+    rng, level = np.random.default_rng(seed), 1e-6 if precision == "float32" else 2e-4
 
     def disturbed(y, tensor, op):
         """As another order of sums, or another rounding of halves, might have left it."""
@@ -158,6 +170,6 @@ def _noise(seed, sign):
         if y.dtype != F32 or not y.size or tensor.is_exact or op in _NOT_ROUNDING:
             return y
         sizes = np.abs(np.nan_to_num(y, posinf=0, neginf=0), dtype=np.float64)
-        return np.asarray(y + sign * 1e-6 * (sizes + np.median(sizes)) * rng.standard_normal(y.shape), F32)
+        return np.asarray(y + sign * level * (sizes + np.median(sizes)) * rng.standard_normal(y.shape), F32)
 
     return disturbed

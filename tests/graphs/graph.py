@@ -12,8 +12,8 @@ from support.builder import Builder
 MAX_MEMORY = 2**29
 
 
-def reference(model):
-    return dotms.Interpreter(model, backend="numpy", max_memory=MAX_MEMORY)
+def reference(model, precision="float32"):
+    return dotms.Interpreter(model, backend="numpy", max_memory=MAX_MEMORY, precision=precision)
 
 
 @dataclass(eq=False)
@@ -201,6 +201,7 @@ class Case:
     outputs: list
     runs: list  # Each maps the inputs to arrays.
     settings: tuple  # Pairs of a number of threads and the highest instruction set.
+    precision: str = "float32"
 
     def pruned(self):
         nodes, needed = needed_nodes(self.nodes, self.outputs, self.runs[0])

@@ -16,6 +16,13 @@ def test_the_backends_agree_on_a_graph_of_each_theme(monkeypatch):
     assert sum((result.tally for result in results), Counter())["runs compared"] > 20 * len(THEMES)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_backends_agree_in_float16(seed):
+    result = campaign.trial(seed, "mixed", precision="float16")
+    assert result.fault is None
+    assert result.tally["runs compared"]
+
+
 def test_a_seed_always_gives_the_same_case():
     first, again, other = (random_case(seed, "indexing") for seed in (1, 1, 2))
     assert first.model() == again.model() != other.model()

@@ -7,13 +7,13 @@ atomic step, so no separate record of progress can fall out of step with the fil
 import hashlib
 import os
 import pickle
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import dotms
 from dotms_cli._batch.job import Task
 from dotms_cli._files import UNFINISHED, write_atomically
+from dotms_cli._inputs.folder import read_regular_file
 
 
 def fingerprint(model: dotms.Model, *settings: object) -> bytes:
@@ -29,13 +29,6 @@ class Folders:
     results: Path
     fingerprint: bytes
 
-    def names(self, on_error: Callable[[OSError], None]) -> Iterator[str]:
-        """The files at any depth, but for hidden ones and the results."""
-        results = self.results.resolve()
-        for parent, folders, files in os.walk(self.inputs, onerror=on_error):
-            folders[:] = sorted(f for f in folders if not f.startswith(".") and Path(parent, f).resolve() != results)
-            yield from (os.path.relpath(Path(parent, f), self.inputs) for f in sorted(files) if not f.startswith("."))
-
     def prepare(self, names: list[str]) -> None:
         """Make the results folder, and clear away what a killed job was writing."""
         self.results.mkdir(parents=True, exist_ok=True)
@@ -45,10 +38,7 @@ class Folders:
 
     def task(self, name: str) -> Task | None:
         """None if the result is there and current."""
-        path = self.inputs / name
-        if path.exists() and not path.is_file():  # Reading a pipe could wait for ever.
-            raise dotms.InputError("it is not a regular file")
-        content = path.read_bytes()
+        content = read_regular_file(self.inputs / name)
         digest = hashlib.sha256(self.fingerprint + os.fsencode(name))
         digest.update(content)
         stamp = f"dotms batch {digest.hexdigest()}".encode()

@@ -15,8 +15,9 @@ from dotms_cli._batch.folders import Folders, fingerprint
 from dotms_cli._batch.job import Job, Outcome, Task
 from dotms_cli._extras import require_extra
 from dotms_cli._inputs import InputReader, Preparation
+from dotms_cli._inputs.folder import input_names
 from dotms_cli._json import print_json
-from dotms_cli._terminal import counted, explain, tell
+from dotms_cli._terminal import explain, tell
 
 _CLEAR_LINE = "\r\x1b[K"  # Makes room for a message where the progress bar is. Click drops the code from a pipe.
 
@@ -68,10 +69,11 @@ def batch(
     model = engine.load(model_path, key)
     if cluster and key:
         tell("Warning: the cluster gets the model decrypted. The key stays here.")
-    folders = Folders(folder, out, fingerprint(model, preparation, engine.backend, engine.precision))
+    rounding = [] if engine.precision == "float32" else [engine.precision]  # Stamps made without it stay valid.
+    folders = Folders(folder, out, fingerprint(model, preparation, engine.backend, *rounding))
     job = Job(engine.interpreter(model), InputReader(model, preparation, engine.max_memory))
     tally = _Tally()
-    names = _input_names(folders, job.reader, tally)
+    names = input_names(folder, job.reader, lambda error: tally.fail(error.filename, str(error.strerror)), out)
     folders.prepare(names)
 
     with click.progressbar(length=len(names), file=sys.stderr, show_pos=True, hidden=not sys.stderr.isatty()) as bar:
@@ -87,18 +89,6 @@ def batch(
         click.echo(f"{tally.done:,} done, {tally.already_done:,} already done, {len(tally.failed):,} failed")
     if tally.failed:
         raise click.exceptions.Exit(1)
-
-
-def _input_names(folders: Folders, reader: InputReader, tally: _Tally) -> list[str]:
-    names: list[str] = []
-    ignored: list[str] = []
-    for name in folders.names(on_error=lambda error: tally.fail(error.filename, str(error.strerror))):
-        (names if reader.accepts(name) else ignored).append(name)
-    if ignored:
-        tell(f"Ignoring {counted(len(ignored), 'file')} of other kinds, such as {ignored[0]}.")
-    if not names:
-        raise dotms.InputError(f"{folders.inputs}: it has no .npy, .npz, .bin or image files")
-    return names
 
 
 def _pending_tasks(folders: Folders, names: list[str], tally: _Tally, advance: Callable[[int], None]) -> Iterator[Task]:

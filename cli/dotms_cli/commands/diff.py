@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import click
 
 import dotms
 from dotms_cli import _options as options
+from dotms_cli._agreement import compare_over_folder
 from dotms_cli._inputs import InputFiles, InputReader, Preparation
 from dotms_cli._json import print_json
 from dotms_cli._terminal import Column, bar, counted, print_table, print_verdict, tell
@@ -22,13 +24,13 @@ _MOST_NAMES = 6
 
 @click.command()
 @options.model_argument
-@click.argument("reference", type=options.PATH)
+@click.argument("reference", type=options.PATH, required=False)
 @options.input_options
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),
     metavar="ERROR",
-    help="The largest relative error of one layer.  [default: by the layer's precision]",
+    help="The largest relative error of one layer; over a folder, of one output.  [default: by the layer's precision]",
 )
 @options.preparation_options
 @options.engine_options
@@ -37,7 +39,7 @@ _MOST_NAMES = 6
 def diff(
     model_path: Path,
     key: str | None,
-    reference: Path,
+    reference: Path | None,
     inputs: InputFiles,
     tolerance: float | None,
     preparation: Preparation,
@@ -49,16 +51,26 @@ def diff(
     REFERENCE is another .ms file, the source .onnx or .tflite file, or a folder of dumps from the official benchmark
     tool. With no input, both run on the dumps' inputs, or else on seeded random values. --key-file serves both models.
 
-    The exit status is 1 if a layer departs, or if nothing could be compared.
+    --precision applies to MODEL alone. With float16 and no REFERENCE, the model is compared with itself in float32.
+
+    With -i FOLDER, both run on every file in it, and the report says how far their outputs agree.
+
+    The exit status is 1 if a layer departs, if a file of the folder fails, or if nothing could be compared.
     """
+    if reference is None and engine.precision == "float32":
+        raise click.UsageError("Missing argument 'REFERENCE'. Only --precision float16 does without.")
     model = engine.load(model_path, key)
     interpreter = engine.interpreter(model)
+    other = _reference(reference, key, engine) if reference else model
+    reader = InputReader(model, preparation, engine.max_memory)
+    if folders := [Path(argument) for argument in inputs.arguments if os.path.isdir(argument)]:
+        if len(inputs.arguments) > 1 or inputs.random:
+            raise click.UsageError("a folder must be the only input; for a model with several, fill it with .npz files")
+        agrees = compare_over_folder(interpreter, other, folders[0], reader, tolerance, as_json=as_json)
+        click.get_current_context().exit(0 if agrees else 1)
     if preparation.shapes and not inputs:
         inputs = dataclasses.replace(inputs, random=True)
-    arrays = inputs.read(InputReader(model, preparation, engine.max_memory)) if inputs else None
-
-    needs_key = key is not None and reference.suffix.lower() not in (".onnx", ".tflite") and not reference.is_dir()
-    other = engine.load(reference, key) if needs_key else reference
+    arrays = inputs.read(reader) if inputs else None
     result = dotms.diff(interpreter, other, arrays, tolerance=tolerance, quantize=preparation.quantize)
 
     layers = [dataclasses.asdict(layer) for layer in result.layers]
@@ -76,6 +88,11 @@ def diff(
         good = "No layer departs." if result.matched else "Nothing could be compared."
         print_verdict(_departure_text(first) if first else good, is_good=result.agrees)
     click.get_current_context().exit(0 if result.agrees else 1)
+
+
+def _reference(path: Path, key: str | None, engine: options.Engine) -> dotms.Model | Path:
+    needs_key = key is not None and path.suffix.lower() not in (".onnx", ".tflite") and not path.is_dir()
+    return engine.load(path, key) if needs_key else path
 
 
 def _print_layers(layers: list[dict[str, Any]]) -> None:
