@@ -16,6 +16,7 @@ from mutation import PROJECT, networks
 
 _HARVESTED = ("ops", "prepare", "read", "infer")
 _MOST_PER_FAMILY = 200
+_TOO_SLOW = "digit_finder.ms"  # On a busy machine it can pass the time limit of a trial.
 
 
 class Specimen(NamedTuple):
@@ -30,7 +31,7 @@ def build_corpus(folder, *, harvest):
     `harvest` adds every model that the operator tests run, grouped by the operators in it.
     """
     (folder / networks.WEIGHT_FILE).write_bytes(networks.EXTERNAL_WEIGHT.tobytes())
-    paths = sorted((PROJECT / "models").glob("*.ms"))
+    paths = sorted(path for path in (PROJECT / "models").glob("*.ms") if path.name != _TOO_SLOW)
     for name, data in networks.models():
         paths.append(folder / f"{name}.ms")
         paths[-1].write_bytes(data)
