@@ -18,8 +18,9 @@ class Wiring:
 
     def __init__(self, graph: Graph, release: str) -> None:
         self.graph, self.release = graph, release
-        self.outputs = set(graph.outputs)
+        self.inputs, self.outputs = set(graph.inputs), set(graph.outputs)
         self.subgraph_of = {node: index for index, sub in enumerate(graph.subgraphs) for node in sub.nodes}
+        self.operators = {node.op.name for node in graph.nodes}
         self.writers = {tensor: node for node in graph.nodes for tensor in node.outputs}
         self.readers: dict[Tensor, list[Node]] = defaultdict(list)
         self.parameters: dict[Tensor, list[Tensor]] = defaultdict(list)
