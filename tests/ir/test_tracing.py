@@ -120,3 +120,11 @@ def test_a_traced_call_gets_plain_numbers_and_is_made_again():
 
     assert replays(lambda a, b: traced_call(common, a, b + 1)) == {(a, b): math.gcd(a, b + 1) for a, b in SIZES}
     assert traced_call(common, 4, 6) == 2
+
+
+def test_a_function_may_fail_behind_a_guard_that_fails():
+    trace = Trace([5])
+    assert trace.sizes[0] > 2
+    traced_call(math.pow, trace.sizes[0] - 2, 0.5)
+    trace.close()
+    assert trace.replay([1]) is None

@@ -77,7 +77,7 @@ class Trace:
         try:
             for slot, function, a, b in self._steps:
                 values[slot] = function(values[a], values[b])
-        except ArithmeticError:  # Behind a guard that fails.
+        except (ArithmeticError, ValueError):  # Behind a guard that fails.
             return None
         return values if all(values[slot] is answer for slot, answer in self._guards) else None
 

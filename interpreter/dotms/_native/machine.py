@@ -42,7 +42,7 @@ class Machine:
         """How many threads finish this much work soonest. Its time is about cycles / n + n * _JOINING_COST."""
         if self.threads <= 2:
             return self.threads
-        return lesser(self.threads, greater(2, math.floor(traced_call(math.pow, cycles / _JOINING_COST, 0.5))))
+        return lesser(self.threads, math.floor(traced_call(math.pow, greater(cycles / _JOINING_COST, 4), 0.5)))
 
     def task_count(self, cycles: float) -> int:
         """Into how many tasks to cut this much work. Each task gets a thread, while there are any."""

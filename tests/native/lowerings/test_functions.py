@@ -104,3 +104,10 @@ def test_the_accuracy_of_powers():
 def test_the_caller_keeps_its_subnormal_numbers():
     list(results("Neg", GRID))
     assert np.float32(SMALLEST) / np.float32(4) > 0
+
+
+@pytest.mark.parametrize("isa", INSTRUCTION_SETS)
+def test_elu_keeps_its_precision_near_zero(isa):
+    g, x = Trial(), -np.logspace(-12, 0, 100, dtype=np.float32)
+    model = g.build(g.Activation(g.feed(x), activation_type=4, alpha=1.0))
+    np.testing.assert_allclose(run_natively(model, g.feeds, isa)[0][0], np.expm1(np.float64(x)), rtol=2e-6)
