@@ -1,4 +1,4 @@
-"""See how loading and planning grow with the number of nodes, and what compressed weights cost to load and run."""
+"""See how loading, planning and diff grow with the number of nodes, and what compressed weights cost."""
 
 from functools import partial
 
@@ -23,6 +23,15 @@ def many_nodes(rounds: int) -> None:
     measure.compare(f"load, plan and run: {10 * NODES:,} nodes / {NODES:,}", large, small)
 
 
+def diff_of_many_nodes(rounds: int) -> None:
+    nodes, x = 10 * NODES, np.ones((4, 8), np.float32)
+    model, renamed = synthetic.chain(nodes), synthetic.chain(nodes, "other/")
+    calls = (partial(dotms.diff, model, reference, [x]) for reference in (model, renamed))
+    baseline, by_name, by_position = measure.in_turns(max(rounds // 3, 1), partial(first_result, model, x), *calls)
+    measure.compare(f"diff of {nodes:,} nodes, same names / load, plan and run", by_name, baseline)
+    measure.compare(f"diff of {nodes:,} nodes, other names / load, plan and run", by_position, baseline)
+
+
 def compressed_weights(rounds: int) -> None:
     models = {name: synthetic.products(bits) for name, bits in synthetic.WIDTHS.items()}
     x = np.ones((1, synthetic.WEIGHT_SHAPE[0]), np.float32)
@@ -41,6 +50,7 @@ def compressed_weights(rounds: int) -> None:
 def main() -> None:
     rounds = measure.parser(__doc__, has_root=False).parse_args().rounds
     many_nodes(rounds)
+    diff_of_many_nodes(rounds)
     compressed_weights(rounds)
 
 

@@ -49,13 +49,14 @@ def filling_loop() -> bytes:
     )
 
 
-def chain(nodes: int) -> bytes:
-    """Residual blocks of four nodes, on a 4 by 8 input."""
+def chain(nodes: int, prefix: str = "") -> bytes:
+    """Residual blocks of four nodes, on a 4 by 8 input. Their names start with `prefix`."""
     g, rng = dotms.Builder(), np.random.default_rng(0)
     x = g.input("x", (4, 8))
-    for _ in range(nodes // 4):
-        hidden = g.MatMulFusion(x, rng.standard_normal((8, 8), np.float32))
-        x = g.Softmax(g.AddFusion(x, g.Sin(hidden)), axis=[-1])
+    for block in range(nodes // 4):
+        hidden = g.MatMulFusion(x, rng.standard_normal((8, 8), np.float32), name=f"{prefix}product{block}")
+        x = g.AddFusion(x, g.Sin(hidden, name=f"{prefix}sin{block}"), name=f"{prefix}add{block}")
+        x = g.Softmax(x, axis=[-1], name=f"{prefix}softmax{block}")
     return g.build(x).to_bytes()
 
 

@@ -61,6 +61,41 @@ def test_the_slope_of_hard_sigmoid(tmp_path, shape, is_nhwc_input, named):
     assert [(layer.node, layer.reference) for layer in result.layers if layer.status == "departs"] == [("gate", "t3")]
 
 
+@pytest.mark.parametrize("is_nhwc_input", [True, False])
+@pytest.mark.parametrize("slope", [1 / 6, 0.2])
+def test_an_input_that_fits_both_layouts_needs_one_run(tmp_path, monkeypatch, is_nhwc_input, slope):
+    source, runs = gated_source(tmp_path / "m.onnx", (1, 4, 4, 4), slope), []
+    session = pytest.importorskip("onnxruntime").InferenceSession
+    run = session.run
+    monkeypatch.setattr(session, "run", lambda *arguments: runs.append(1) or run(*arguments))
+    assert dotms.diff(gated((1, 4, 4, 4), is_nhwc_input=is_nhwc_input), source).agrees == (slope != 0.2)
+    assert len(runs) == 1
+
+
+def test_a_source_with_external_data(tmp_path):
+    weight = np.random.default_rng(0).normal(size=(16, 16)).astype(np.float32)
+    nodes = [("flat", "Reshape", ["x", "sizes"], "t", {}), ("product", "MatMul", ["t", "w"], "y", {})]
+    path = save_onnx(tmp_path / "m.onnx", nodes, [("x", np.float32, (4, 4))], w=weight, sizes=np.int64([1, 16]))
+    onnx = pytest.importorskip("onnx")
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="m.data", size_threshold=0)
+    g = Builder()
+    model = g.build(g.MatMulFusion(g.Reshape(g.input("x", (4, 4)), [1, 16], name="flat"), weight, name="product"))
+    result = dotms.diff(model, path)
+    assert (result.agrees, result.matched) == (True, 2)
+    (tmp_path / "m.data").unlink()
+    with pytest.raises(dotms.InvalidModelError, match=r"m\.data"):
+        dotms.diff(model, path)
+
+
+def test_a_source_node_that_became_several_is_matched_by_its_tensor(tmp_path):
+    nodes = [("mish", "Softplus", ["x"], "t", {}), ("sin", "Sin", ["t"], "y", {})]
+    g = Builder()
+    x = g.AddFusion(g.ExpFusion(g.input("x", (4,)), base=-1.0, name="mish"), 1.0, name="mish")
+    model = g.build(g.Sin(g.Log(x, name="mish", outputs=[g.tensor("t")]), name="sin", outputs=[g.tensor("y")]))
+    result = dotms.diff(model, save_onnx(tmp_path / "m.onnx", nodes, [("x", np.float32, (4,))]))
+    assert [layer.status for layer in result.layers] == ["unmatched", "unmatched", "agrees", "agrees"]
+
+
 def test_a_lost_node_is_among_those_named(tmp_path):
     shape = (1, 4, 5, 6)
     first = dotms.diff(gated(shape, activation=0), gated_source(tmp_path / "m.onnx", shape, 1 / 6)).first_departure

@@ -97,7 +97,7 @@ def test_check_stops_at_the_first_node_that_makes_nan(make):
 
 def test_check_blames_an_input(make):
     g = Builder()
-    culprit = dotms.check(make(g.build(g.Abs(g.input("x", (1,))))), [[-np.inf]]).first_non_finite
+    culprit = dotms.check(make(g.build(g.Abs(g.input("x", (1,))))), [[np.inf]]).first_non_finite
     assert (culprit.name, culprit.node, culprit.minimum) == ("x", None, None)
 
 
@@ -110,6 +110,16 @@ def test_check_lets_a_mask_pass(make, mask, culprit):
     y = g.Softmax(g.AddFusion(g.input("x", (2,)), np.float32(mask), name="add"), axis=[-1], name="softmax")
     found = dotms.check(make(g.build(y)), [[1.0, 2.0]]).first_non_finite
     assert (found and found.node) == culprit
+
+
+@pytest.mark.parametrize(
+    ("mask", "culprit"), [([0, -np.inf], None), ([-np.inf] * 2, "softmax"), ([-np.inf, np.nan], "mask")]
+)
+def test_check_lets_an_input_be_a_mask(make, mask, culprit):
+    g = Builder()
+    y = g.Softmax(g.AddFusion(g.input("x", (2,)), g.input("mask", (2,))), axis=[-1], name="softmax")
+    found = dotms.check(make(g.build(y)), [[1.0, 2.0], mask]).first_non_finite
+    assert (found and (found.node or found.name)) == culprit
 
 
 def test_check_lists_values_beyond_float16(make):

@@ -75,16 +75,18 @@ def diff(
 
     layers = [dataclasses.asdict(layer) for layer in result.layers]
     first = result.first_departure and dataclasses.asdict(result.first_departure)
+    worst = result.worst_layer
     if as_json:
         counts = {"matched": result.matched, "unmatched": len(layers) - result.matched}
-        print_json(
-            {"agrees": result.agrees, **counts, "first_departure": first, "notes": result.notes, "layers": layers}
-        )
+        named = {"first_departure": first, "worst_layer": worst and dataclasses.asdict(worst)}
+        print_json({"agrees": result.agrees, **counts, **named, "notes": result.notes, "layers": layers})
     else:
         for note in result.notes:
             tell(note)
         _print_layers(layers)
         _print_coverage(layers)
+        if worst and engine.precision == "float16":
+            click.echo(f"Node {worst.node!r} ({worst.op}) loses most, with an own error of {worst.own_error:.2g}.")
         good = "No layer departs." if result.matched else "Nothing could be compared."
         print_verdict(_departure_text(first) if first else good, is_good=result.agrees)
     click.get_current_context().exit(0 if result.agrees else 1)

@@ -48,7 +48,7 @@ class Findings:
 def check(interpreter: Interpreter, inputs: Inputs, *, quantize: bool = False) -> Findings:
     """Run until an input or a node's result has NaN or infinity. `quantize` takes floats for quantized inputs.
 
-    Minus infinity that comes from a constant, as in an attention mask, is taken to be meant.
+    Minus infinity that comes from an input or a constant, as in an attention mask, is taken to be meant.
     """
     checker = _Checker(runner_of(interpreter).graph.inputs)
     with contextlib.suppress(_Stop):
@@ -78,8 +78,8 @@ class _Checker:
             return
         operands = tuple(self._latest[t] for t in (node.inputs if node else ()) if t in self._latest)
         assert isinstance(value, np.ndarray)
-        is_masked = any(operand.infinities for operand in operands) and value.max() < np.inf  # False for NaN.
-        if not is_masked:
+        is_given = node is None or node.op.name == "ConstantOfShape" or any(operand.infinities for operand in operands)
+        if not (is_given and value.max() < np.inf):  # The maximum of NaN is NaN.
             self.culprit, self.operands = values, operands
             raise _Stop
 

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
@@ -20,10 +21,11 @@ from dotms._tools.diff.feeds import feeds, random_input
 from dotms._tools.diff.measure import distance
 from dotms._tools.diff.recording import Recording, Sample
 from dotms._tools.diff.report import Diff
-from dotms._tools.diff.trace import Trace
+from dotms._tools.diff.trace import Trace, output_samples
 from dotms._tools.observing import input_arrays
 
 _SAME_INPUT = 1e-3  # A device may have rounded its input to float16.
+_SAME_DIRECTION = 0.999
 
 
 def diff(
@@ -38,6 +40,7 @@ def diff(
 
     `inputs` are as the model takes them; by default they are the dumps' own, or else seeded random values.
     `tolerance` is the largest relative error of one layer; by default it follows each layer's precision.
+    A reference that is not an Interpreter runs in float32, whatever the model's `precision`.
     `quantize` takes floats for quantized inputs.
     """
     if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
@@ -46,7 +49,7 @@ def diff(
     arrays = None if inputs is None else input_arrays(interpreter, inputs, quantize=quantize)
     if isinstance(reference, str | os.PathLike) and os.path.isdir(reference):
         return _against_dumps(interpreter, Path(reference), arrays, tolerance)
-    return _against_source(interpreter, _open(reference, interpreter), arrays, tolerance)
+    return _against_source(interpreter, open_reference(reference, interpreter), arrays, tolerance)
 
 
 class _Source(Protocol):
@@ -59,26 +62,34 @@ class _Source(Protocol):
 class _MsSource:
     channels_first = False
 
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Interpreter, like: Interpreter, *, outputs_only: bool) -> None:
+        self._outputs_only = outputs_only
         self._interpreter, self.inputs = interpreter, list(interpreter.model.inputs)
+        if [info.shape for info in self.inputs] == [info.shape for info in like.model.inputs]:
+            self.inputs = [replace(info, shape=None) for info in self.inputs]  # It is resized as the model is.
 
     def run(self, arrays: Sequence[Array]) -> Recording:
+        if self._outputs_only:
+            return Recording((), output_samples(self._interpreter, arrays))
         return Trace(self._interpreter, list(arrays)).recording
 
 
-def _open(reference: Interpreter | Model | ModelSource, like: Interpreter) -> _Source:
+def open_reference(
+    reference: Interpreter | Model | ModelSource, like: Interpreter, *, outputs_only: bool = False
+) -> _Source:
+    """With `outputs_only` it runs at full speed, and its recordings have no nodes."""
     if isinstance(reference, str | os.PathLike):
         path = Path(reference)
         if path.suffix.lower() == ".onnx":
             _require("onnx", onnx="onnx", onnxruntime="onnxruntime")
             from dotms._tools.diff.onnx_source import OnnxSource
 
-            return OnnxSource(path, like.threads)
+            return OnnxSource(path, like.threads, outputs_only=outputs_only)
         if path.suffix.lower() == ".tflite":
             _require("tflite", ai_edge_litert="ai-edge-litert")
             from dotms._tools.diff.tflite_source import TfliteSource
 
-            return TfliteSource(path, like.threads)
+            return TfliteSource(path, like.threads, outputs_only=outputs_only)
     if not isinstance(reference, Interpreter):
         runner = runner_of(like)
         reference = Interpreter(
@@ -88,7 +99,7 @@ def _open(reference: Interpreter | Model | ModelSource, like: Interpreter) -> _S
             max_memory=runner.backend.max_memory,
             timeout=runner.timeout,
         )
-    return _MsSource(reference)
+    return _MsSource(reference, like, outputs_only=outputs_only)
 
 
 def _require(extra: str, **packages: str) -> None:
@@ -110,20 +121,29 @@ def _against_source(
         arrays = [random_input(info, shapes[seed], seed, max_memory) for seed, info in enumerate(infos)]
         notes = [f"Input {i.name!r} is random, with shape {list(x.shape)}." for i, x in zip(infos, arrays, strict=True)]
     trace = Trace(interpreter, arrays)
-    given = [trace.samples[tensor] for tensor in trace.inputs]
+    given = list(trace.given.values())
+    channels_last = {sample for tensor, sample in trace.given.items() if trace.is_channels_last(tensor)}
     results, failures = [], []
-    for feed in feeds(given, source.inputs, channels_first=source.channels_first):
+    for feed in feeds(given, source.inputs, channels_first=source.channels_first, channels_last=channels_last):
         try:
             recording = source.run(feed.arrays)
         except InvalidModelError as error:  # Open sizes let an image in the wrong layout get this far.
             failures.append(error)
             continue
         results.append(Diff(Comparison(trace, recording, tolerance).layers(), (*notes, *feed.notes)))
-        if results[-1].agrees and results[-1].matched == len(results[-1].layers):
+        if _proves_layout(results[-1], has_one_input=len(given) == 1):
             break
     if not results:
         raise failures[0]
     return min(results, key=_disagreement)
+
+
+def _proves_layout(result: Diff, *, has_one_input: bool) -> bool:
+    """All outputs agree; or at least the first convolution does, which an image in the wrong layout would spoil."""
+    if result.agrees and all(layer.status == "agrees" for layer in result.layers if layer.is_output):
+        return True
+    first = next((layer for layer in result.layers if layer.op == "Conv2DFusion"), None)
+    return has_one_input and first is not None and first.status == "agrees" and (first.cosine or 0) > _SAME_DIRECTION
 
 
 def _disagreement(result: Diff) -> float:

@@ -1,7 +1,7 @@
 """Give the reference the model's inputs, in its own order, layout and types."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,14 +20,27 @@ class Feed(NamedTuple):
     notes: list[str]
 
 
-def feeds(given: Sequence[Sample], wanted: Sequence[TensorInfo], *, channels_first: bool) -> Iterator[Feed]:
-    """One feed; or two, if a channels-first reference takes an image both ways."""
+def feeds(
+    given: Sequence[Sample],
+    wanted: Sequence[TensorInfo],
+    *,
+    channels_first: bool,
+    channels_last: Container[Sample] = (),
+) -> Iterator[Feed]:
+    """One feed; or two, the likelier first, if a channels-first reference takes an image both ways.
+
+    `channels_last` has the inputs that the model seems to take so.
+    """
     if len(given) != len(wanted):
         raise InputError(f"the model takes {len(given)} input(s), but the reference takes {len(wanted)}")
     by_name = {sample.name: sample for sample in given}
     if len(by_name) == len(given) and by_name.keys() == {info.name for info in wanted}:
         given = [by_name[info.name] for info in wanted]
     ways = [list(_ways(sample, info, channels_first)) for sample, info in zip(given, wanted, strict=True)]
+    if channels_first:
+        ways = [
+            options if sample in channels_last else options[::-1] for sample, options in zip(given, ways, strict=True)
+        ]
     for choice in (0, -1) if any(len(options) > 1 for options in ways) else (0,):
         chosen = [options[choice] for options in ways]
         yield Feed([array for array, _ in chosen], [note for _, note in chosen if note])

@@ -11,6 +11,8 @@ from dotms._ir.dtypes import INT32, STRING, Array
 from dotms._tools.diff.recording import Precision, Rounding, Sample
 
 _TOLERANCES = {Precision.SINGLE: 1e-4, Precision.HALF: 1e-2, Precision.QUANTIZED: 0.1}
+_NOISES = 3  # An operand's relative error grows so much where the terms of a sum cancel.
+_LOOSEST = 0.8  # A result of zero must never agree.
 _STEPS = 2.01  # Integer kernels round intermediate results, each in its own way.
 _HUGE = 1e30  # Masks use such values for infinity, and as a scale they would hide every error.
 
@@ -36,15 +38,44 @@ class Verdict(NamedTuple):
 
 def judge(got: Sample, want: Sample, ours: Rounding, theirs: Rounding, tolerance: float | None) -> Verdict:
     """For two tensors that were computed from the same values."""
-    precision = max(ours.precision, theirs.precision)
-    if precision is Precision.QUANTIZED and ours == theirs:
-        precision = Precision.SINGLE
-    plain, step = distance(got, want), max(got.step, want.step)
+    precision, has_halves = max(ours.precision, theirs.precision), ours.has_halves or theirs.has_halves
+    if precision is Precision.QUANTIZED and ours.scales and ours == theirs:
+        precision = Precision.HALF if has_halves else Precision.SINGLE
+    if has_halves:
+        got, want = _with_masks_alike(got), _with_masks_alike(want)
+    plain, step, limit = distance(got, want), max(got.step, want.step), _TOLERANCES[precision]
     if precision is Precision.QUANTIZED:  # Rounded weights and clipped outliers move single elements far.
-        error = distance(got, want, step / 2).relative_rms
+        error = (distance(got, want, step / 2) if step else plain).relative_rms
+        limit = min(max(limit, _NOISES * ours.noise, _NOISES * theirs.noise), _LOOSEST)
     else:
         error = (distance(got, want, _STEPS * step) if step else plain).relative_max
-    return Verdict(error, _TOLERANCES[precision] if tolerance is None else tolerance, plain.relative_rms)
+    return Verdict(error, limit if tolerance is None else tolerance, plain.relative_rms)
+
+
+def _with_masks_alike(sample: Sample) -> Sample:
+    """In float16 a mask's stand-in for minus infinity becomes the real one, which does the same job."""
+    if sample.array.dtype.kind != "f" or not (masked := sample.array < np.float32(-_HUGE)).any():
+        return sample
+    return replace(sample, array=np.where(masked, -np.inf, sample.array))
+
+
+def magnitude(sample: Sample) -> float:
+    """Its norm, which no layout changes; NaN if that says nothing about its distance from another."""
+    if not sample.is_real:
+        return math.nan
+    with np.errstate(all="ignore"):
+        norm = _norm(sample.values().astype(np.float64))
+    return norm if norm < _HUGE else math.nan
+
+
+def rounding_loss(coarse: Sample, fine: Sample) -> float:
+    """The relative error that the first one's quantization step alone would leave in the second."""
+    if not (fine.is_real and coarse.step > 2 * fine.step and 0 < (size := magnitude(fine)) < math.inf):
+        return 0.0
+    steps = fine.values().astype(np.float64) / coarse.step
+    if np.abs(steps).max() < _TOLERANCES[Precision.SINGLE]:  # Only what float32 leaves of zero.
+        return 0.0
+    return _norm(steps - np.rint(steps)) * coarse.step / size
 
 
 def distance(got: Sample, want: Sample, allowance: float = 0.0) -> Distance:

@@ -5,13 +5,16 @@ it may equal any tensor up to the next node that has a counterpart. A node with 
 equal any of those that follow the counterparts of its inputs.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from dotms._tools.diff.recording import RecordedNode, Recording, Sample
 
 _MOST_FUSED = 48  # Reference tensors that are considered for one of the model's.
+_NUMBERED = re.compile(r"[A-Z0-9_]+-\d+")  # As the converter names a TensorFlow Lite node: by its position.
+_CALLS = ("WHILE", "IF")  # The nodes in these are numbered from 0 again.
 
 
 class Candidates(NamedTuple):
@@ -34,14 +37,16 @@ class Matcher:
                 self._writers[sample] = node
         self._order = {node: position for position, node in enumerate(theirs.nodes)}
         self.inputs = tuple(sample for sample in self._readers if sample not in self._writers)
-        self._named.pop("", None)
-        self._tensors.pop("", None)
+        self._counts = Counter(node.name for node in ours.nodes)
+        for name in ("", *_chance_names(ours, theirs)):
+            self._named.pop(name, None)
+            self._tensors.pop(name, None)
         self._outputs = _pair_outputs(ours.outputs, theirs.outputs)
         anchors = (s for node in ours.nodes for i in range(len(node.outputs)) for s in self._anchors(node, i))
         # An output's name says little about its node: often that is a Transpose that the converter appended.
         inner = set(anchors).difference(theirs.outputs)
-        names = {node.name for node in ours.nodes}
-        self._claimed = {self._writers[sample] for sample in inner} | {n for n in theirs.nodes if n.name in names}
+        namesakes = {other for name in self._counts for other in self._named.get(name, ())}
+        self._claimed = {self._writers[sample] for sample in inner} | namesakes
 
     def output_for(self, sample: Sample) -> Sample | None:
         return self._outputs.get(sample)
@@ -49,7 +54,10 @@ class Matcher:
     def candidates(self, node: RecordedNode, position: int, sources: Sequence[Sample]) -> Candidates:
         """`sources` are the counterparts of the nearest matched tensors before it."""
         if (anchors := self._anchors(node, position)) or node.name in self._named:
-            return Candidates(self._with_fused(anchors), is_guess=len(anchors) > 1)
+            is_sure = len(anchors) == 1 and (
+                self._counts[node.name] == 1 or anchors[0] in self._same_name(node, position)
+            )
+            return Candidates(self._with_fused(anchors), is_guess=bool(anchors) and not is_sure)
         return Candidates(self._with_fused(sources), is_guess=True)
 
     def leading_to(self, sample: Sample, is_matched: Callable[[Sample], bool]) -> list[RecordedNode]:
@@ -67,16 +75,38 @@ class Matcher:
             return []
         namesakes = self._named.get(node.name, [])
         by_node = [sample for other in namesakes for sample in other.outputs[position : position + 1] if sample]
-        return (by_node or self._tensors.get(ours.name) or self._tensors.get(node.name, []))[:_MOST_FUSED]
+        found = dict.fromkeys([*by_node, *self._same_name(node, position)])
+        return (list(found) or self._tensors.get(ours.name) or self._tensors.get(node.name, []))[:_MOST_FUSED]
+
+    def _same_name(self, node: RecordedNode, position: int) -> list[Sample]:
+        """The reference's tensors with the name of this output, if that is not merely its node's."""
+        ours = node.outputs[position]
+        return self._tensors.get(ours.name, []) if ours and ours.name != node.name else []
 
     def _with_fused(self, anchors: Iterable[Sample]) -> list[Sample]:
         """The latest come first, to win a tie."""
         samples = list(anchors)
+        seen = set(samples)
         for sample in samples:
             for reader in self._readers.get(sample, ()):
-                if reader not in self._claimed and len(samples) < _MOST_FUSED:
-                    samples += [made for made in reader.outputs if made and made not in samples]
+                if len(samples) >= _MOST_FUSED:
+                    return samples[::-1]
+                for made in () if reader in self._claimed else reader.outputs:
+                    if made and made not in seen:
+                        seen.add(made)
+                        samples.append(made)
         return samples[::-1]
+
+
+def _chance_names(ours: Recording, theirs: Recording) -> set[str]:
+    """If one number stands for two operators, the two exports count differently, and no numbered name is of use."""
+    mine, other = (
+        {node.name for node in side.nodes if any(node.outputs) and _NUMBERED.fullmatch(node.name)}
+        for side in (ours, theirs)
+    )
+    numbers = {name.rpartition("-")[2] for name in mine - other}
+    parts = (name.rpartition("-") for name in other - mine)
+    return other if any(number in numbers and op not in _CALLS for op, _, number in parts) else set()
 
 
 def _pair_outputs(ours: Sequence[Sample | None], theirs: Sequence[Sample | None]) -> dict[Sample, Sample]:

@@ -1,5 +1,6 @@
 """Record a run of an ONNX model with onnxruntime."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime  # type: ignore[import-untyped]
 from google.protobuf.message import Error as ProtobufError  # type: ignore[import-untyped]
+from onnx import external_data_helper as external
 from onnxruntime.capi import onnxruntime_pybind11_state as core  # type: ignore[import-untyped]
 
 from dotms._errors import InvalidModelError, UnsupportedError
@@ -21,26 +23,36 @@ _RUNTIME_ERRORS = tuple(kind for kind in vars(core).values() if isinstance(kind,
 _FAILURES = (*_RUNTIME_ERRORS, ProtobufError, onnx.checker.ValidationError, OSError, RuntimeError, ValueError)
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
 _SILENT = 4
+_MOST_SIZES = 64  # onnxruntime infers shapes from small tensors before it reads any external data.
 
 
 class OnnxSource:
     channels_first = True
 
-    def __init__(self, path: Path, threads: int) -> None:
+    def __init__(self, path: Path, threads: int, *, outputs_only: bool = False) -> None:
         self._path = path
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if outputs_only:  # Its idle threads would take the cores from the model's run.
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        else:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level, options.intra_op_num_threads = _SILENT, threads
         with self._blame():
-            model = onnx.load(path, format="protobuf")
-            graph = model.graph
+            model = onnx.load(path, format="protobuf", load_external_data=False)  # One message holds only 2 GB.
+            graph, folder = model.graph, str(path.absolute().parent)
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+            for tensor in filter(external.uses_external_data, graph.initializer):
+                if math.prod(tensor.dims) <= _MOST_SIZES:
+                    external.load_external_data_for_tensor(tensor, folder)
+                    tensor.data_location = onnx.TensorProto.DEFAULT
             self._outputs = [output.name for output in graph.output]
-            inner = [name for node in graph.node for name in node.output if name and name not in self._outputs]
+            recorded = [] if outputs_only else graph.node
+            inner = [name for node in recorded for name in node.output if name and name not in self._outputs]
             graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
             self._session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         declared = {value.name: value.type.tensor_type.elem_type for value in graph.input}
         self.inputs = [_describe(given, declared[given.name]) for given in self._session.get_inputs()]
-        self._nodes = [(n.name or f"{n.op_type} #{i}", [*n.input], [*n.output]) for i, n in enumerate(graph.node)]
+        self._nodes = [(n.name or f"{n.op_type} #{i}", [*n.input], [*n.output]) for i, n in enumerate(recorded)]
         self._is_quantized = any(node.op_type in _QUANTIZING for node in graph.node)
 
     def run(self, arrays: Sequence[Array]) -> Recording:

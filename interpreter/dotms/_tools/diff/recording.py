@@ -1,7 +1,7 @@
 """A run of either side, in a form that does not depend on its runtime."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal
 
@@ -25,18 +25,24 @@ class Rounding:
 
     precision: Precision = Precision.SINGLE
     scales: frozenset[float] = frozenset()
+    noise: float = field(default=0.0, compare=False)  # The relative error that so few bits leave in an operand.
+    has_halves: bool = field(default=False, compare=False)  # Beside its quantization, it rounds to float16.
 
     @staticmethod
-    def of(dtypes: Iterable[object], scales: Iterable[float] = ()) -> "Rounding":
+    def of(dtypes: Iterable[object], scales: Iterable[float] = (), noise: float = 0.0) -> "Rounding":
         """For a node whose operands and results have these types and scales."""
         with np.errstate(all="ignore"):
             narrowed = frozenset(np.array(list(scales), np.float32).tolist())
+        has_halves = any(dtype == FLOAT16 for dtype in dtypes)
         if narrowed:
-            return Rounding(Precision.QUANTIZED, narrowed)
-        return Rounding(Precision.HALF if any(dtype == FLOAT16 for dtype in dtypes) else Precision.SINGLE)
+            return Rounding(Precision.QUANTIZED, narrowed, noise, has_halves)
+        return Rounding(Precision.HALF if has_halves else Precision.SINGLE, has_halves=has_halves)
 
     def __or__(self, other: "Rounding") -> "Rounding":
-        return Rounding(max(self.precision, other.precision), self.scales | other.scales)
+        if self.precision is Precision.SINGLE or other.precision is Precision.SINGLE:
+            return self if self.precision else other
+        precision, noise = max(self.precision, other.precision), max(self.noise, other.noise)
+        return Rounding(precision, self.scales | other.scales, noise, self.has_halves or other.has_halves)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -46,6 +52,7 @@ class Sample:
     name: str
     array: Array
     quantization: Quantization | None = None  # Per layer.
+    source_step: float = 0.0  # For floats that were just dequantized.
 
     @property
     def is_real(self) -> bool:
@@ -53,7 +60,7 @@ class Sample:
 
     @property
     def step(self) -> float:
-        return float(np.max(self.quantization.scale)) if self.quantization else 0.0
+        return float(np.max(self.quantization.scale)) if self.quantization else self.source_step
 
     def values(self) -> Array:
         """What the array stands for."""

@@ -44,8 +44,14 @@ class Diff:
 
     @property
     def first_departure(self) -> LayerDiff | None:
-        """The first layer whose error is above its tolerance, if any."""
+        """The first layer whose error is above its tolerance, or whose shape has changed, if any."""
         return next((layer for layer in self.layers if layer.status == "departs"), None)
+
+    @property
+    def worst_layer(self) -> LayerDiff | None:
+        """The first layer with the largest own error: the one that loses most. None if none loses anything."""
+        lossy = (layer for layer in self.layers if layer.own_error)
+        return max(lossy, key=lambda layer: layer.own_error or 0, default=None)
 
     @property
     def matched(self) -> int:

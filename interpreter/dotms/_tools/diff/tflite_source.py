@@ -18,14 +18,14 @@ from dotms._tools.diff.recording import RecordedNode, Recording, Rounding, Sampl
 class TfliteSource:
     channels_first = False
 
-    def __init__(self, path: Path, threads: int) -> None:
-        self._path = path
+    def __init__(self, path: Path, threads: int, *, outputs_only: bool = False) -> None:
+        self._path, self._outputs_only = path, outputs_only
         with self._blame():
             self._runtime = Interpreter(
                 model_content=path.read_bytes(),
                 num_threads=threads,
                 experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-                experimental_preserve_all_tensors=True,
+                experimental_preserve_all_tensors=not outputs_only,
             )
             self._inputs = self._runtime.get_input_details()
         self.inputs = list(map(_describe, self._inputs))
@@ -33,6 +33,8 @@ class TfliteSource:
     def run(self, arrays: Sequence[Array]) -> Recording:
         with self._blame():
             self._invoke(arrays)
+            if self._outputs_only:
+                return Recording((), tuple(map(self._sample, self._runtime.get_output_details())))
             details = {tensor["index"]: tensor for tensor in self._runtime.get_tensor_details()}
             operators = self._runtime._get_ops_details()
         computed = [*(tensor["index"] for tensor in self._inputs), *(i for op in operators for i in op["outputs"])]
