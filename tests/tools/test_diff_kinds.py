@@ -53,19 +53,6 @@ def test_a_broadcast_that_is_left_out_is_no_departure():
     assert dotms.diff(added(1), added(4)).agrees
 
 
-def test_sizes_in_another_order_are_no_departure():
-    def padded(order):
-        g = Builder()
-        sizes = g.Gather(g.Shape(g.input("like", (1, 2, 0, 3)), name="shape"), [0, 1, 2, 3], [0], name="pick")
-        return g, g.Gather(sizes, order, [0], name=f"order {order}")
-
-    (g, ours), (h, theirs) = padded([0, 2, 1, 3]), padded([0, 1, 2, 3])
-    model = g.build(g.PadFusion(g.input("x", (2, 2)), ours, name="pad"))
-    inner = h.Gather(theirs, [0, 2, 1, 3], [0], name="pad")  # A namesake, so that the search ends before it.
-    reference = h.build(h.PadFusion(h.input("x", (2, 2)), inner, name="other"))
-    assert dotms.diff(model, reference).agrees
-
-
 def detector(step=None, *, requantizes=False):
     """Scores from 0 to 1 beside coordinates up to 500."""
     g = Builder()

@@ -96,6 +96,18 @@ def test_a_source_node_that_became_several_is_matched_by_its_tensor(tmp_path):
     assert [layer.status for layer in result.layers] == ["unmatched", "unmatched", "agrees", "agrees"]
 
 
+def test_paddings_in_another_order_are_no_departure(tmp_path):
+    nodes = [("copy", "Identity", ["pads"], "t", {}), ("pad", "Pad", ["x", "t"], "y", {})]
+    source = save_onnx(tmp_path / "m.onnx", nodes, [("x", np.float32, (2, 3)), ("pads", np.int64, (4,))])
+    wide = save_onnx(tmp_path / "w.onnx", nodes, [("x", np.float32, (2, 3, 4)), ("pads", np.int64, (6,))])
+    for path, shape, order in ((source, (2, 3), [0, 2, 1, 3]), (wide, (2, 3, 4), [0, 3, 1, 4, 2, 5])):
+        g = Builder()
+        x, pads = g.input("x", shape), g.input("pads", (len(order),), np.int32)
+        model = g.build(g.PadFusion(x, g.Gather(pads, order, [0], name="in pairs"), name="pad"))
+        result = dotms.diff(model, path, [np.ones(shape), np.eye(len(order), dtype=int)[1]])
+        assert [layer.status for layer in result.layers] == ["unmatched", "agrees"]
+
+
 def test_a_lost_node_is_among_those_named(tmp_path):
     shape = (1, 4, 5, 6)
     first = dotms.diff(gated(shape, activation=0), gated_source(tmp_path / "m.onnx", shape, 1 / 6)).first_departure
