@@ -183,6 +183,7 @@ def test_max_memory_bounds_loading_in_every_command_that_has_it(dotms):
         "bench": ["external.ms"],
         "diff": ["external.ms digits.ms", "xor_v0.ms external.ms"],
         "explain": ["external.ms"],
+        "lint": ["external.ms"],
         "run": ["external.ms --random"],
     }
     for name in cli.list_commands(None):

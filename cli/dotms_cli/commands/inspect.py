@@ -102,6 +102,7 @@ def _print_as_text(report: "Inspection") -> None:
         ("parameters", _parameters_text(report)),
         ("multiply-adds", _work_text(report.multiply_adds) + ", counting each node once" * has_subgraphs),
         ("arena", _arena_text(report)),
+        ("lint", f"{counted(report.findings, 'finding')}; see `dotms lint`" if report.findings else "no findings"),
     )
     for title, tensors in (("input", report.inputs), ("output", report.outputs)):
         if tensors:

@@ -88,6 +88,6 @@ def _print_group(group: "list[LintFinding]") -> None:
         ("where", ", ".join(nodes) + more or "the whole file"),
         ("official runtime", first.reason),
         ("way round", first.way_round),
-        ("holds for", f"{', '.join(first.releases)}; {first.processors} processor"),
+        ("holds for", ", ".join(first.releases) + f", on {first.processors}" * (first.processors != "any")),
         ("evidence", first.evidence),
     )

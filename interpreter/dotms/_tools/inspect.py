@@ -22,6 +22,7 @@ from dotms._ir.weights import Weight
 from dotms._model import Model, load, stored_graph
 from dotms._read.file import ModelSource
 from dotms._shapes import TensorInfo, declared_fact, describe
+from dotms._tools.lint.api import count_findings
 from dotms._tools.survey import Survey, multiply_adds, survey
 
 # 0 is TensorFlow, but also what every writer leaves that does not set the field.
@@ -61,6 +62,8 @@ class Inspection:
     """The native backend's working memory. It is known if the inputs' shapes decide the whole run."""
     problem: str | None
     """Why the model cannot run."""
+    findings: int = 0
+    """How many `dotms.lint` has for the newest release, without inputs."""
 
     @property
     def can_run(self) -> bool:
@@ -99,6 +102,7 @@ def inspect(
         multiply_adds=display(sum(work.values())),
         arena_bytes=arena_bytes,
         problem=problem,
+        findings=count_findings(model, found),
     )
 
 

@@ -92,11 +92,11 @@ def lint(
     model = model if isinstance(model, Model) else load(model, max_memory=max_memory)
     found = survey(model, shapes)
     linter = _Linter(model, found, examined)
-    problem = found.error
+    problem = str(found.error) if found.error else None
     if inputs is not None and problem is None:
         interpreter = Interpreter(model, backend="numpy", max_memory=max_memory, timeout=timeout)
         linter.watch(interpreter, input_arrays(interpreter, inputs, quantize=quantize))
-    return Lint(examined, linter.findings(), inputs is not None and problem is None, problem and str(problem))
+    return Lint(examined, linter.findings(), inputs is not None and problem is None, problem)
 
 
 def count_findings(model: Model, found: Survey) -> int:

@@ -4,7 +4,7 @@ import numpy as np
 
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
-from dotms._tools.lint.rule import FROM_2_0, ONLY_2_0, READ, SEEN, UP_TO_2_0, Family
+from dotms._tools.lint.rule import BOTH, FROM_2_0, ONLY_2_0, READ, SEEN, UP_TO_2_0, Family
 from dotms._tools.lint.site import Site, Wiring
 
 family = Family("Shapes, data movement and indexing")
@@ -196,12 +196,12 @@ def tiny_pad_value(s: Site) -> object:
     return s["padding_mode"] == "CONSTANT" and 0 < abs(s.number(2) if s.count > 2 else s["constant_value"]) < 1e-5
 
 
-@family.differs(
+@family.refuses(
     "BroadcastTo",
     "Pairs a -1 with the input's axes from the left",
     "From the right, as broadcasting does",
     "Give every size",
-    evidence=READ,
+    evidence=BOTH,
 )
 def broadcast_rest(s: Site) -> object:
     return s.x.rank != s.y.rank and -1 in (s.ints(1) if s.count > 1 else s["shape"] or ())
@@ -218,6 +218,13 @@ def where_broadcast(s: Site) -> object:
     return s.count == 3 and any(np.prod(s.input(i).sizes) not in (1, np.prod(s.y.sizes)) for i in range(3))
 
 
+@family.differs(
+    "Where", "Repeats a single element only if it has rank 0", "Broadcasts any rank", "Reshape it to a scalar", ONLY_2_0
+)
+def where_single_element(s: Site) -> object:
+    return s.count == 3 and s.y.size != 1 and any(s.input(i).rank and s.input(i).size == 1 for i in range(3))
+
+
 @family.refuses("OneHot", "Refuses an axis below -1", "Any axis", "Give the axis as a positive number", FROM_2_0)
 def one_hot_axis(s: Site) -> object:
     return s["axis"] < -1
@@ -228,7 +235,7 @@ def one_hot_depth(s: Site) -> object:
     return s.tensor(1) in s.wiring.inputs
 
 
-@family.refuses("OneHot", "Gives only floats", "The values' dtype", "Use float32 values, then Cast", evidence=READ)
+@family.refuses("OneHot", "Gives only floats", "The values' dtype", "Use float32 values, then Cast", evidence=BOTH)
 def one_hot_dtype(s: Site) -> object:
     return s.y.dtype.kind != "f"
 
@@ -271,9 +278,9 @@ family.note("InvertPermutation, SparseToDense", "Indices are unchecked", "An err
 
 @family.differs(
     "SparseToDense",
-    "Labels a float output int32",
+    "Labels a float output int32, and fails on integer values",
     "The values' dtype",
     "Read the output's bytes as float32, or use ScatterNdUpdate",
 )
 def sparse_to_dense_dtype(s: Site) -> object:
-    return s.y.dtype.kind == "f"
+    return s.y.dtype.kind == "f" or s.wiring.release in ONLY_2_0

@@ -5,7 +5,7 @@ from dotms._ir.facts import ListFact
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import TensorList
-from dotms._tools.lint.rule import ANY_NODE, FROM_2_0, ONLY_2_0, READ, SEEN, Family
+from dotms._tools.lint.rule import ANY_NODE, BOTH, FROM_2_0, ONLY_2_0, READ, SEEN, Family
 from dotms._tools.lint.site import Site
 
 family = Family("Control flow and lists")
@@ -38,7 +38,7 @@ def select_list(s: Site) -> object:
     "Infers shapes from the true side, and does not check the false side's",
     "Gives the chosen side's shapes; element-wise, checks all three",
     "Give both sides one shape, or use Switch",
-    evidence=READ,
+    evidence=BOTH,
 )
 def select_shapes(s: Site) -> object:
     count = len(s.node.outputs)
@@ -85,13 +85,16 @@ def dataflow_form(s: Site) -> object:
 
 @family.refuses(
     "ReduceFusion",
-    "Fails on several axes in a loop, where it takes the input's rank for 1",
+    "In a loop's condition, takes the input's rank for 1, and so fails on other axes than 0 or -1",
     "Runs",
-    "Reduce one axis at a time, or flatten first",
+    "Flatten first, or reduce in the loop's body",
     ONLY_2_0,
 )
 def reduce_in_loop(s: Site) -> object:
-    return s.wiring.is_in_loop(s.subgraph) and s.tensor(1).is_constant and len(s.ints(1)) > 1
+    wiring = s.wiring
+    if not wiring.is_in_loop(s.subgraph) or len(wiring.callees(s.subgraph)) < 2 or len(wiring.callers[s.subgraph]) < 2:
+        return False
+    return s.tensor(1).is_constant and s.ints(1) not in ((), (0,), (-1,))
 
 
 @family.differs(
@@ -133,8 +136,7 @@ def write_in_branch(s: Site) -> object:
     wiring, onward = s.wiring, s.wiring.callees(s.subgraph)
     if not wiring.is_in_loop(s.subgraph):
         return False
-    callers = {wiring.subgraph_of[node] for node in wiring.graph.nodes if wiring.callee(node) == s.subgraph}
-    siblings = {index for caller in callers for index in wiring.callees(caller)} - {s.subgraph}
+    siblings = {index for caller in wiring.callers[s.subgraph] for index in wiring.callees(caller)} - {s.subgraph}
     return any(wiring.callees(sibling) == onward for sibling in siblings)
 
 

@@ -3,7 +3,17 @@
 import numpy as np
 
 from dotms._ir.dtypes import dtype_name
-from dotms._tools.lint.rule import ANY_NODE, ONLY_2_0, ONLY_2_7, READ, SEEN, UP_TO_2_0, X86, Family
+from dotms._ir.tensor import Layout
+from dotms._tools.lint.rule import (
+    ANY_NODE,
+    BOTH,
+    FROM_2_0,
+    ONLY_2_0,
+    SEEN,
+    UP_TO_2_0,
+    X86,
+    Family,
+)
 from dotms._tools.lint.site import Site
 
 family = Family("Element-wise operators")
@@ -22,9 +32,23 @@ _ACTIVATIONS = (
     "GELU",
     "SOFTPLUS",
 )
-_LOSE_NAN = ("RELU", "RELU6", "SIGMOID", "TANH", "HSIGMOID", "HARD_TANH", "SOFTPLUS")
+_OPERATORS_THAT_LOSE_NAN = (
+    "AvgPoolFusion",
+    "Clip",
+    "ExpFusion",
+    "Log",
+    "LogSoftmax",
+    "Maximum",
+    "MaxPoolFusion",
+    "Minimum",
+    "Softmax",
+    "TopKFusion",
+)
+_ACTIVATIONS_THAT_LOSE_NAN = ("RELU", "RELU6", "SIGMOID", "TANH", "HSIGMOID", "HARD_TANH", "SOFTPLUS")
 _LARGEST_EXPONENT = 88.7  # The logarithm of the largest float32.
-_LARGEST_FOR_TANH = 3e5  # Its series has a seventh power.
+_LARGEST_FOR_TANH = 1e6  # Beyond it, its series overflows.
+_LARGEST_FOR_GELU = 200  # It takes the tanh of a cube.
+_HUGE = 1e34
 _WIDEST_VECTOR = 16
 _CASTS = {
     "float32": ("int32", "int64", "bool", "uint8", "int16", "float16"),
@@ -55,32 +79,52 @@ def activation_type(s: Site) -> object:
 
 @family.differs(
     ANY_NODE,
-    "Turns NaN into a number in ReLU, clipping, sigmoid, tanh, softplus, exp, log, Softmax, Maximum, Minimum and max pooling",
+    "Turns NaN into a number in ReLU, clipping, sigmoid, tanh, softplus, exp, log, softmax, pooling, maxima and "
+    "minima, and can misplace it in TopKFusion",
     "Passes NaN on",
     "Keep NaN out; `dotms run --check` finds where it starts",
     processors=X86,
 )
 def nan_lost(s: Site) -> object:
-    if (
-        s.op in ("ExpFusion", "Log", "Softmax", "Maximum", "Minimum", "MaxPoolFusion", "Clip")
-        or s["activation_type"] in _LOSE_NAN
-    ):
-        return s.y.dtype.kind == "f" and np.isnan(s.y.array()).any()
-    return False
+    if s.op == "ReduceFusion":
+        loses = s["mode"] in ("ReduceMax", "ReduceMin")
+    else:
+        loses = s.op in _OPERATORS_THAT_LOSE_NAN or s["activation_type"] in _ACTIVATIONS_THAT_LOSE_NAN
+    return loses and s.y.dtype.kind == "f" and np.isnan(s.array(0) if s.op == "TopKFusion" else s.y.array()).any()
 
 
 @family.differs(
-    "Activation ExpFusion",
-    "Is wrong for softplus and exp above 88.7, and for tanh of huge or infinite values",
+    "Activation",
+    "Is wrong for softplus above 88.7, and for tanh, swish, hard swish and approximate GELU of huge or infinite values",
     "Right over the whole range",
     "Clip the argument first",
     processors=X86,
 )
 def large_argument(s: Site) -> object:
-    if s.op == "ExpFusion":
-        return np.isinf(s.y.array()).any()
-    limit = {"SOFTPLUS": _LARGEST_EXPONENT, "TANH": _LARGEST_FOR_TANH}.get(s["activation_type"])
-    return limit and (s.array(0) > limit).any()
+    x = s.array(0)
+    match s["activation_type"]:
+        case "SOFTPLUS":  # As in Mish, a tanh after it gives 1 either way.
+            after = {s.wiring.attributes(node).get("activation_type") for node in s.readers}
+            return [getattr(kind, "name", None) for kind in after] != ["TANH"] and (x > _LARGEST_EXPONENT).any()
+        case "TANH":
+            return (x > _LARGEST_FOR_TANH).any()
+        case "GELU":
+            return s["approximate"] and (x > _LARGEST_FOR_GELU).any()
+        case "SWISH" | "HSWISH" as kind:
+            return ((x < -_HUGE) if kind == "SWISH" else (x > _HUGE) & np.isfinite(x)).any()
+    return False
+
+
+@family.differs(
+    "AvgPoolFusion ExpFusion Log MaxPoolFusion",
+    "Gives a finite number where the result is infinite",
+    "Infinity",
+    "Clip the argument first",
+    ONLY_2_0,
+    processors=X86,
+)
+def infinity_lost(s: Site) -> object:
+    return s.y.dtype.kind == "f" and np.isinf(s.y.array()).any()
 
 
 @family.differs(
@@ -157,7 +201,7 @@ def clip_inputs(s: Site) -> object:
     return any(not s.tensor(i).is_constant or s.number(i) != bound for i, bound in bounds)
 
 
-@family.refuses("Clip", "Refuses `min >= max`", "The result is `max`", "Use Maximum and Minimum", ONLY_2_7, READ)
+@family.refuses("Clip", "Refuses `min >= max`", "The result is `max`", "Use Maximum and Minimum", FROM_2_0, BOTH)
 def clip_bounds(s: Site) -> object:
     return (s.number(1) if s.count > 1 else s["min"]) >= (s.number(2) if s.count > 2 else s["max"])
 
@@ -185,6 +229,11 @@ def second_input_shape(s: Site) -> object:
     return other.size not in (1, *s.x.sizes[-1:])
 
 
+@family.refuses("PReLUFusion", "Finds no channel axis unless the rank is 4", "Any rank", "Reshape to rank 4", ONLY_2_0)
+def prelu_rank(s: Site) -> object:
+    return s.x.rank != 4 and (s.x.rank != 2 or s.tensor(0).layout == Layout.NHWC)
+
+
 @family.refuses("Cast", "Lacks the pair of dtypes", "All pairs of numbers and bool", "Cast through float32", UP_TO_2_0)
 def cast_pair(s: Site) -> object:
     target = dtype_name(s.y.dtype)
@@ -192,7 +241,7 @@ def cast_pair(s: Site) -> object:
 
 
 @family.differs(
-    "GLU", "Gives a wrong output shape for axis 0", "Any axis", "Use Split, a sigmoid and MulFusion", evidence=READ
+    "GLU", "Gives a wrong output shape for axis 0", "Any axis", "Use Split, a sigmoid and MulFusion", evidence=BOTH
 )
 def glu_axis(s: Site) -> object:
     return s["axis"] == 0 and s.x.rank > 1

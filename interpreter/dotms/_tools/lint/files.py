@@ -5,7 +5,19 @@ from dotms._ir.facts import Fact
 from dotms._ir.graph import QuantType
 from dotms._ir.tensor import Tensor
 from dotms._tools.lint.kernels import BY_DTYPE, RUNNABLE
-from dotms._tools.lint.rule import ANY_NODE, FILE, FROM_2_0, ONLY_1_5, ONLY_2_0, READ, READ_1_5, UP_TO_2_0, X86, Family
+from dotms._tools.lint.rule import (
+    ANY_NODE,
+    FILE,
+    FROM_2_0,
+    ONLY_1_5,
+    ONLY_2_0,
+    READ,
+    READ_1_5,
+    SEEN,
+    UP_TO_2_0,
+    X86,
+    Family,
+)
 from dotms._tools.lint.site import Site
 from dotms._write.primitives import ordinals
 
@@ -17,6 +29,7 @@ _BUILT_IN_CUSTOM_FUSIONS = ("CastGatherReduceFusion", "ReduceConcatFusion", "Spl
 _PASS_ANY_DTYPE = ("Call", "PartialFusion", "Switch", "SwitchLayer", "TensorList", "QuantDTypeCast", "Cast")
 _CHOOSING_DTYPES = ("float32", "float16", "int32", "int8", "uint8", "bool", "string")
 _SINCE_2_0 = {("AddFusion", "bool"), ("Equal", "bool"), ("StridedSlice", "bool")}
+_HIGHEST_RANKS = {"Softmax": 5, "Transpose": 6, "AddFusion": 7, "SubFusion": 7, "MulFusion": 7, "DivFusion": 7}
 _LAST_ORDINAL_OF_1_5 = 200
 
 
@@ -30,12 +43,12 @@ def v0_schema(s: Site) -> object:
 
 
 @family.refuses(
-    "Elu InstanceNorm LRN Clip",
+    "BatchToSpaceND Clip InstanceNorm OnesLike UnsortedSegmentSum",
     "Cannot run it in a v0 file",
-    "Runs it, and v0's Asin, Atan, LeakyReLU, LogicalXor and Tan",
-    "Run `dotms upgrade`",
+    "Runs it, and v0's Asin, Atan, LeakyReLU, LogicalXor, Lrn and Tan",
+    "Run `dotms upgrade`, and lint the result",
     ONLY_1_5,
-    "seen in 1.5.1 on x86-64",
+    "seen in 1.5.1 on x86",
 )
 def v0_operator(s: Site) -> object:
     return not _is_current(s)
@@ -55,7 +68,7 @@ def unsorted_nodes(s: Site) -> object:
 @family.refuses(
     ANY_NODE,
     "Has no CPU kernel for the operator",
-    "Runs [many of them](operators.md), such as All, Dropout, Elu, LeakyRelu, LinSpace, LpNormalization and ScatterElements",
+    "Runs [many of them](operators.md), such as Dropout, Elu, LinSpace, LpNormalization and ScatterElements",
     "Build it from other operators, or export the model for inference",
     evidence=READ,
 )
@@ -65,10 +78,10 @@ def no_kernel(s: Site) -> object:
 
 
 @family.refuses(
-    "BatchToSpaceND GroupNormFusion NonZero",
+    "BatchToSpaceND FillV2 GroupNormFusion NonZero",
     "Cannot load or run the operator",
     "Runs it",
-    "Use BatchToSpace, InstanceNorm with reshapes, or Where with one input",
+    "Use BatchToSpace, Fill, InstanceNorm with reshapes, or Where with one input",
     ONLY_2_0,
 )
 def no_kernel_in_2_0(s: Site) -> object:
@@ -78,10 +91,10 @@ def no_kernel_in_2_0(s: Site) -> object:
 @family.refuses(
     ANY_NODE,
     "Its schema lacks the operator",
-    "Reads every release's operators",
+    "Knows those of 2.7.0",
     "Convert the model with that release's converter",
     ONLY_1_5,
-    READ_1_5,
+    "inferred from the schemas of 1.3 and 1.5.1",
 )
 def operator_too_new(s: Site) -> object:
     is_new = s.op == "SwitchLayer" and any(node.op.name == "Call" for node in s.readers)  # Otherwise it is Merge.
@@ -125,7 +138,7 @@ def custom_type(s: Site) -> object:
     "Has no kernel for the operator in this dtype",
     "Runs every dtype that makes sense",
     "Cast to float32 or int32 around the node; if it is quantized, leave it in float32",
-    evidence=f"{READ}; 55 operators also seen in 2.0.0 on x86-64",
+    evidence=f"{READ}, and for common operators {SEEN}",
 )
 def no_kernel_for_dtype(s: Site) -> object:
     if s.op not in RUNNABLE or s.op.startswith(_PASS_ANY_DTYPE) or not s.count:
@@ -134,6 +147,8 @@ def no_kernel_for_dtype(s: Site) -> object:
     dtype = next((each for each in dtypes if each in _CHOOSING_DTYPES), s.dtype).replace("float16", "float32")
     if (s.op, dtype) == ("Activation", "int32"):
         return s["activation_type"] not in ("RELU", "LEAKY_RELU") and dtype
+    if s.op == "ReduceFusion" and (s["mode"], dtype) == ("ReduceL2", "int32"):
+        return dtype
     is_missing = (s.op, dtype) in _SINCE_2_0 and s.wiring.release in UP_TO_2_0
     return (is_missing or (s.op not in BY_DTYPE.get(dtype, ()) and s.op not in ("Triu", "Tril"))) and dtype
 
@@ -169,7 +184,7 @@ def float16_tensor(s: Site) -> object:
 
 @family.refuses(
     ANY_NODE,
-    "Fails on a model input or output with no elements, and Gather and ReduceFusion on any such input",
+    "Fails on a model input or output with no elements, and in Gather, ReduceFusion and TileFusion on any such tensor",
     "Runs empty tensors",
     "Skip the run, or keep one dummy element",
 )
@@ -177,6 +192,7 @@ def empty_tensor(s: Site) -> object:
     ends = [tensor for tensor in s.node.inputs if tensor in s.wiring.inputs]
     ends += [tensor for tensor in s.node.outputs if tensor in s.wiring.outputs]
     ends += s.node.inputs[: {"Gather": 2, "ReduceFusion": 1}.get(s.op, 0)]
+    ends += s.node.outputs if s.op == "TileFusion" else ()
     return s.op not in ("NonMaxSuppression", "Call") and any(
         isinstance(fact, Fact) and 0 in fact.shape for fact in map(s.any_fact, ends)
     )
@@ -184,9 +200,20 @@ def empty_tensor(s: Site) -> object:
 
 @family.refuses(
     ANY_NODE,
+    "Fails or is wrong beyond rank 8; in arithmetic beyond 7, in Transpose beyond 6, and in Softmax beyond 5",
+    "Runs higher ranks",
+    "Merge neighbouring axes",
+    ONLY_2_0,
+)
+def high_rank(s: Site) -> object:
+    return s.y.rank > _HIGHEST_RANKS.get(s.op, 8)
+
+
+@family.refuses(
+    ANY_NODE,
     "Refuses a tensor that declares a size below -1",
     "Infers the shapes of computed tensors",
-    "Run `dotms extract` on the whole model, which writes the inferred shapes",
+    "Take the empty slice out of the source model",
     ONLY_2_0,
 )
 def negative_declared_size(s: Site) -> object:

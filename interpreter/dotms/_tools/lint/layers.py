@@ -1,6 +1,8 @@
 """Convolution, pooling, resampling, linear and recurrent layers."""
 
-from dotms._tools.lint.rule import ONLY_2_0, ONLY_2_7, READ, UP_TO_2_0, X86, Family
+import math
+
+from dotms._tools.lint.rule import BOTH, FROM_2_0, ONLY_2_0, READ, UP_TO_2_0, X86, Family
 from dotms._tools.lint.site import Site
 
 family = Family("Convolution, pooling, linear and recurrent layers")
@@ -26,11 +28,11 @@ def wide_padding(s: Site) -> object:
 
 @family.differs(
     "Conv2DFusion AdderFusion",
-    "Reads `group` 0 as the number of output channels",
+    "Crashes on `group` 0 (2.0.0), or reads it as the number of output channels",
     "`group` 0 follows from the shapes; any other must agree with them",
     "Set `group`",
-    ONLY_2_7,
-    READ,
+    FROM_2_0,
+    BOTH,
 )
 def group_zero(s: Site) -> object:
     weight = s.input(1).sizes
@@ -59,7 +61,7 @@ def grouped_deconvolution(s: Site) -> object:
     "VALID ignores the dilation in the output size",
     "Uses the dilated kernel",
     "Use PAD with zeros",
-    evidence=READ,
+    evidence=BOTH,
 )
 def deconvolution_valid(s: Site) -> object:
     return s["pad_mode"] == "VALID" and tuple(_extents(s)) != s.input(1).sizes[1:3]
@@ -78,14 +80,14 @@ def deconvolution_same(s: Site) -> object:
 
 @family.differs(
     "AdderFusion",
-    "Gives wrong numbers",
+    "Gives wrong numbers for a window of several elements",
     "`bias - sum(abs(patch - weight))`",
-    "Check it on the device",
+    "Build it from SubFusion, Abs and ReduceFusion",
     ONLY_2_0,
     processors=X86,
 )
 def adder(s: Site) -> object:
-    return True
+    return math.prod(s.input(1).sizes[1:]) > 1
 
 
 @family.differs(
@@ -94,16 +96,6 @@ def adder(s: Site) -> object:
 def global_same(s: Site) -> object:
     strides = s.sizes("strides", 2, 1)
     return s["global_"] and s["pad_mode"] == "SAME" and any(s.x.sizes[1 + i] > strides[i] for i in (0, 1))
-
-
-@family.refuses(
-    "AvgPoolFusion", "Fails on a window that holds only padding", "Runs", "Use FLOOR, or less padding", evidence=READ
-)
-def window_of_padding(s: Site) -> object:
-    if s["global_"] or s["pad_mode"] == "SAME":
-        return False
-    strides, pads = s.sizes("strides", 2, 1), s.sizes("pad", 4, 0)
-    return any((s.y.sizes[1 + i] - 1) * strides[i] - pads[2 * i] >= s.x.sizes[1 + i] for i in (0, 1))
 
 
 @family.differs(
@@ -139,7 +131,7 @@ def matmul_vector(s: Site) -> object:
     "`has_bias` must agree with the input count",
     "A third input is the bias",
     "Set `has_bias`",
-    evidence=READ,
+    evidence=BOTH,
 )
 def bias_flag(s: Site) -> object:
     return bool(s["has_bias"]) != (s.count == 3)
@@ -182,6 +174,6 @@ def affine_state(s: Site) -> object:
     return True
 
 
-@family.refuses("Affine Splice", "Takes only batch 1", "Any batch", "Run one sample at a time", evidence=READ)
+@family.differs("Affine Splice", "Takes only batch 1", "Any batch", "Run one sample at a time", evidence=BOTH)
 def splice_batch(s: Site) -> object:
     return s.x.sizes[0] != 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dotms._tools.lint.rule import ONLY_2_0, READ, SEEN, Family
+from dotms._tools.lint.rule import BOTH, ONLY_2_0, ONLY_2_7, READ, SEEN, Family
 from dotms._tools.lint.site import Site
 
 family = Family("Generators, detection, strings and the rest")
@@ -16,6 +16,7 @@ family.note(
 )
 family.note("ConstantOfShape", "A value beyond the integer type is undefined", "It saturates; NaN is an error")
 family.note("CustomPredict", "Ties are in no set order", "The lower label comes first")
+family.note("Rank", "Takes floats only", "Any dtype; int32 for a bool or string input")
 family.note("SkipGram", "Unbounded output; reads past an empty string", "`LimitError` beyond 128 MiB; no grams")
 
 
@@ -26,7 +27,7 @@ def masked_fill_shapes(s: Site) -> object:
     return s["type"] == "MaskedFill" and s.x.sizes != s.input(1).sizes
 
 
-@family.differs("FillV2", "Takes its value from the shape input", "Takes it from input 1", "Use Fill", evidence=READ)
+@family.differs("FillV2", "Takes its value from the shape input", "Takes it from input 1", "Use Fill", ONLY_2_7, READ)
 def fill_v2(s: Site) -> object:
     return True
 
@@ -71,7 +72,7 @@ def prior_box(s: Site) -> object:
     "Uses the C or C++ library's generator, except for UniformReal with two positive seeds",
     "NumPy's generator. UniformReal gives TensorFlow's numbers if either seed is not 0, else fresh ones on each run",
     "Pass the random numbers as an input",
-    evidence=READ,
+    evidence=BOTH,
 )
 def random_generator(s: Site) -> object:
     return s.op != "UniformReal" or min(s["seed"], s["seed2"]) <= 0

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from dotms._tools.lint.rule import ONLY_2_0, READ, SEEN, UP_TO_2_0, X86, Family
+from dotms._tools.lint.rule import BOTH, ONLY_2_0, SEEN, UP_TO_2_0, X86, Family
 from dotms._tools.lint.site import Site
 
 family = Family("Normalization, reduction and ranking")
 
-_CANCELLING = 1e4  # With the squared mean at this many variances, float32 keeps about three digits of the variance.
+_CANCELLING = 2500  # With the squared mean at this many variances, float32 keeps under four digits of the variance.
 
 
 @family.refuses("InstanceNorm", "Fails on rank 3", "Runs", "Reshape to rank 4", UP_TO_2_0)
@@ -31,8 +31,7 @@ def variance_cancels(s: Site) -> object:
         axes = tuple(range(x.ndim)[s["begin_norm_axis"] :])
     else:
         axes = tuple(range(1, 3) if x.ndim == 4 and s.tensor(0).layout else range(2, x.ndim))
-    variance = x.var(axes, np.float64)
-    return ((x.mean(axes, np.float64) ** 2 > _CANCELLING * (variance + s["epsilon"])) & (variance > 0)).any()
+    return (x.mean(axes, np.float64) ** 2 > _CANCELLING * (x.var(axes, np.float64) + s["epsilon"])).any()
 
 
 @family.differs(
@@ -40,10 +39,11 @@ def variance_cancels(s: Site) -> object:
     "Uses the wrong gamma if `begin_params_axis < begin_norm_axis`",
     "Any axes",
     "Scale with a separate node",
-    evidence=READ,
+    evidence=BOTH,
 )
 def layer_norm_axes(s: Site) -> object:
-    return s.x.rank and s["begin_params_axis"] % s.x.rank < s["begin_norm_axis"] % s.x.rank
+    outer = s.x.sizes[: s["begin_params_axis"]]
+    return math.prod(outer) > 1 and len(outer) < len(s.x.shape[: s["begin_norm_axis"]])
 
 
 @family.refuses("L2NormalizeFusion", "Takes only the last axis or all", "Any axes", "Transpose the axis to the end")
@@ -61,9 +61,11 @@ def lrn_middle(s: Site) -> object:
     return s.x.shape[-1:] == (2 * s["depth_radius"] + 1,)
 
 
-@family.refuses("Softmax", "Fails on negative axes other than -1", "Any axis", "Give the axis as a positive number")
+@family.refuses(
+    "LogSoftmax Softmax", "Fails on negative axes other than -1", "Any axis", "Give the axis as a positive number"
+)
 def softmax_axis(s: Site) -> object:
-    return min(s["axis"] or (0,)) < -1
+    return np.any(np.less(s["axis"] or 0, -1))
 
 
 @family.refuses(
@@ -121,7 +123,7 @@ def reduce_integer_mode(s: Site) -> object:
     "ReduceSumSquare and ReduceASum overwrite their input, which another node reads",
     "Inputs are untouched",
     "Use Abs or Square, then ReduceSum",
-    evidence=READ,
+    evidence=BOTH,
 )
 def reduce_overwrites(s: Site) -> object:
     is_shared = len(s.wiring.readers[s.tensor(0)]) > 1 or s.tensor(0) in s.wiring.outputs
@@ -137,6 +139,11 @@ def reduce_overwrites(s: Site) -> object:
 )
 def top_k_zero(s: Site) -> object:
     return s["top_k"] == 0
+
+
+@family.refuses("ArgMaxFusion ArgMinFusion", "Fails if the result is a scalar", "Runs", "Set `keep_dims`", ONLY_2_0)
+def arg_scalar(s: Site) -> object:
+    return s.y.rank == 0
 
 
 family.note("NLLLoss", "Labels are unchecked", "An error if out of range")

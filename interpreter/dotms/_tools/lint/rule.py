@@ -16,6 +16,7 @@ UP_TO_2_0, FROM_2_0 = RELEASES[:2], RELEASES[1:]
 
 SEEN = "seen in 2.0.0 on x86-64"
 READ = "read in the source of 2.7.0"
+BOTH = f"{SEEN}, and {READ}"
 READ_1_5 = "read in the source of 1.5.1"
 
 ANY_PROCESSOR, X86 = "any", "x86-64"

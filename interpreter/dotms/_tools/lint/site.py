@@ -25,13 +25,17 @@ class Wiring:
         self.readers: dict[Tensor, list[Node]] = defaultdict(list)
         self.parameters: dict[Tensor, list[Tensor]] = defaultdict(list)
         """Those that a tensor is passed as."""
+        self.callers: dict[int, set[int]] = defaultdict(set)
+        self._callees: dict[int, set[int]] = defaultdict(set)
         self.memo: dict[str, Any] = {}
         """For what a rule works out once for the whole graph."""
         self._attributes: dict[int, Mapping[str, Any]] = {}
         for node in graph.nodes:
             for tensor in node.inputs:
                 self.readers[tensor].append(node)
-            if (callee := self.callee(node)) is not None:
+            if (callee := self._callee(node)) is not None:
+                self.callers[callee].add(self.subgraph_of[node])
+                self._callees[self.subgraph_of[node]].add(callee)
                 for argument, parameter in zip(node.inputs, graph.subgraphs[callee].inputs, strict=False):
                     self.parameters[argument].append(parameter)
 
@@ -40,13 +44,13 @@ class Wiring:
             self._attributes[id(node.op)] = attributes_of(node.op)
         return self._attributes[id(node.op)]
 
-    def callee(self, node: Node) -> int | None:
+    def _callee(self, node: Node) -> int | None:
         """The subgraph that a PartialFusion binds."""
         index = self.attributes(node).get("sub_graph_index", -1) if node.op.name == "PartialFusion" else -1
         return int(index) if 0 <= index < len(self.graph.subgraphs) else None
 
     def callees(self, subgraph: int) -> set[int]:
-        return {index for index in map(self.callee, self.graph.subgraphs[subgraph].nodes) if index is not None}
+        return self._callees[subgraph]
 
     def is_in_loop(self, subgraph: int) -> bool:
         if (key := f"loop {subgraph}") not in self.memo:
@@ -109,7 +113,7 @@ class Site:
         return dtype_name(self.x.dtype)
 
     def tensor(self, position: int) -> Tensor:
-        if position >= self.count:
+        if not 0 <= position < self.count:
             raise Undetermined
         return self.node.inputs[position]
 

@@ -2,7 +2,7 @@
 
 from dotms._ir.graph import QuantType
 from dotms._ir.tensor import Tensor
-from dotms._tools.lint.rule import ANY_NODE, ONLY_1_5, ONLY_2_0, READ, READ_1_5, SEEN, UP_TO_2_0, X86, Family
+from dotms._tools.lint.rule import ANY_NODE, ONLY_1_5, ONLY_2_0, READ, READ_1_5, UP_TO_2_0, X86, Family
 from dotms._tools.lint.site import Site
 
 family = Family("Weights and quantization")
@@ -16,11 +16,8 @@ def _records(tensor: Tensor) -> int:
 
 def _is_weight_only(s: Site, tensor: Tensor) -> bool:
     is_coded = tensor.quantization and tensor.dtype is not None and tensor.dtype.itemsize <= 2
-    is_compressed = "weight_quant_compress_type" in tensor.stored
     return (
-        bool(tensor.is_constant and (is_coded or is_compressed))
-        and s.y.dtype.kind == "f"
-        and s.node.quant_type is not QuantType.DYNAMIC
+        bool(tensor.is_constant and is_coded) and s.y.dtype.kind == "f" and s.node.quant_type is not QuantType.DYNAMIC
     )
 
 
@@ -87,13 +84,16 @@ def external_data(s: Site) -> object:
     return any("external_data" in tensor.stored for tensor in s.node.inputs)
 
 
-family.note(
-    "External data",
-    "Resolves against the working directory, and follows `..` and absolute paths",
+@family.refuses(
+    ANY_NODE,
+    "Looks for external data in the working directory, not beside the model, and follows `..` and absolute paths",
     "Confined to the model's folder",
+    "Run from the model's folder, or save the model again",
     ONLY_2_0,
-    SEEN,
+    _PYTHON,
 )
+def external_data_path(s: Site) -> object:
+    return external_data(s)
 
 
 @family.differs(
