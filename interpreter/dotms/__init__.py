@@ -15,6 +15,7 @@ __version__ = "0.1.0"  # A literal, so that the build can read it without import
 # The tools are imported on first use, so that a program that only runs models does not wait for them.
 if TYPE_CHECKING:
     from dotms._builder import Builder
+    from dotms._convert.api import Converted, convert
     from dotms._parts import Node, Tensor
     from dotms._tools.bench import Timings, bench
     from dotms._tools.check import Findings, TensorValues, check
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 else:
     _TOOLS = {
         "_builder": ["Builder"],
+        "_convert.api": ["Converted", "convert"],
         "_parts": ["Node", "Tensor"],
         "_tools.official.accuracy": ["Accuracy", "OutputAccuracy"],
         "_tools.bench": ["Timings", "bench"],
@@ -63,6 +65,7 @@ __all__ = [
     "BenchmarkResult",
     "Builder",
     "CaseAgreement",
+    "Converted",
     "Diff",
     "DumpedTensor",
     "Error",
@@ -97,6 +100,7 @@ __all__ = [
     "bench",
     "benchmark",
     "check",
+    "convert",
     "diff",
     "dump",
     "explain",

@@ -24,14 +24,14 @@ from dotms._simplify import (
 from dotms._simplify.constants import Constants
 from dotms._simplify.rewriter import Rewriter, Rule
 
-_TIDYING: list[Rule] = [folding.known_value, folding.constant_inputs, folding.repeated, transposes.merge]
+TIDYING: list[Rule] = [folding.known_value, folding.constant_inputs, folding.repeated, transposes.merge]
 
 _STEADYING: list[Rule] = [folding.needless_rounding, data_shapes.slide_window, data_shapes.overwrite]
 # Patterns are found in plain forms first, because fusing an epilogue would hide them.
 _PASSES: list[list[Rule]] = [
     [
         folding.needless_rounding,
-        *_TIDYING,
+        *TIDYING,
         folding.reshape_by_own_sizes,
         data_shapes.pad_rows,
         data_shapes.count_in_integers,
@@ -45,7 +45,7 @@ _PASSES: list[list[Rule]] = [
         norms.recognise,
     ],
     [
-        *_TIDYING,
+        *TIDYING,
         weights.hoist_scalar,
         weights.absorb_affine,
         weights.absorb_padding,
@@ -53,24 +53,24 @@ _PASSES: list[list[Rule]] = [
         attention.share_heads,
         attention.absorb_transpose,
     ],
-    [*_TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
-    [*_TIDYING, dynamic.integer_product, chains.join],
+    [*TIDYING, attention.join_heads, epilogues.residual, epilogues.activation],
+    [*TIDYING, dynamic.integer_product, chains.join],
 ]
 
 
 def simplify(graph: Graph, inputs: Sequence[Fact], constants: Constants) -> tuple[Graph, list[tuple[str, str]]]:
     """A graph for all inputs that fit these facts, and the reasons why rules declined some of its nodes."""
     facts = infer_graph(graph, inputs, lenient=True).facts
-    steadied, notes = _rewrite(graph, facts, constants, [_STEADYING])
+    steadied, notes = rewrite(graph, facts, constants, [_STEADYING])
     if any(isinstance(node.op, Window | Overwrite) for node in steadied.nodes):
         # A loop may now keep shapes that it seemed to change.
         facts = infer_graph(steadied, inputs, lenient=True).facts
-    graph, more_notes = _rewrite(steadied, facts, constants, _PASSES)
+    graph, more_notes = rewrite(steadied, facts, constants, _PASSES)
     names = {node.name for node in graph.nodes}
     return graph, [note for note in dict.fromkeys(notes + more_notes) if note[0] in names]
 
 
-def _rewrite(
+def rewrite(
     graph: Graph, facts: Sequence[dict[Tensor, AnyFact]], constants: Constants, passes: Sequence[Sequence[Rule]]
 ) -> tuple[Graph, list[tuple[str, str]]]:
     subgraphs, notes = [], []

@@ -1,11 +1,13 @@
 """Rules that remove work: what is known in advance, done twice, or only there to compute a shape."""
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
 from dotms._ir.dims import Dim, Shape, is_unknown
 from dotms._ir.graph import Node
+from dotms._ir.operator import Operator
 from dotms._ir.tensor import Tensor
 from dotms._ops.array.reshape import Reshaping
 from dotms._ops.fused import Regroup
@@ -24,14 +26,17 @@ def known_value(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
 def constant_inputs(g: Rewriter, node: Node) -> Sequence[Tensor] | None:
     if any(not tensor.is_constant for tensor in node.inputs):
         return None
-    inputs, outputs = list(map(g.fact, node.inputs)), list(map(g.fact, node.outputs))
+    nbytes = folded_bytes(node.op, list(map(g.fact, node.inputs)), list(map(g.fact, node.outputs)))
+    return None if nbytes is None else g.constants.results(node, nbytes)
+
+
+def folded_bytes(op: Operator, inputs: Sequence[Any], outputs: Sequence[Any]) -> int | None:
+    """The size of the results for these facts, unless they are too large to be worth keeping."""
     if not all(fact.is_static for fact in outputs):
         return None
-    nbytes = sum(fact.nbytes for fact in outputs)
+    nbytes: int = sum(fact.nbytes for fact in outputs)
     limit = max(_ALWAYS_FOLDED_BYTES, _GROWTH * sum(fact.nbytes for fact in inputs))
-    return (
-        g.constants.results(node, nbytes) if max(nbytes, node.op.scratch_bytes(*inputs) // _GROWTH) <= limit else None
-    )
+    return nbytes if max(nbytes, op.scratch_bytes(*inputs) // _GROWTH) <= limit else None
 
 
 def repeated(g: Rewriter, node: Node) -> Sequence[Tensor] | None:

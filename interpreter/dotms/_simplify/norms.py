@@ -16,13 +16,18 @@ from dotms._simplify.rewriter import Declined, Rewriter
 _LONGEST_ROW = 2**20
 
 
-def recognise(g: Rewriter, node: Node) -> Tensor | None:
+def recognise_layer_norm(g: Rewriter, node: Node) -> Tensor | None:
+    """The schema has no RMS norm."""
+    return recognise(g, node, takes_rms=False)
+
+
+def recognise(g: Rewriter, node: Node, *, takes_rms: bool = True) -> Tensor | None:
     if not (divides := node.op == DivFusion()) and node.op != MulFusion():
         return None
     for x, factor in [node.inputs] if divides else [node.inputs, node.inputs[::-1]]:
         root = g.made_by(factor, Sqrt) if divides else _inverse_root(g, factor)
         if root and g.is_float(x) and (total := g.producer(root[1].inputs[0])) and total.op == AddFusion():
-            return _norm(g, x, *sorted(total.inputs, key=lambda tensor: tensor.is_constant))
+            return _norm(g, x, *sorted(total.inputs, key=lambda tensor: tensor.is_constant), takes_rms=takes_rms)
     return None
 
 
@@ -33,7 +38,7 @@ def _inverse_root(g: Rewriter, tensor: Tensor) -> tuple[Operator, Node] | None:
     return power if g.fact(tensor).rank == g.fact(power[1].inputs[0]).rank else None
 
 
-def _norm(g: Rewriter, x: Tensor, variance: Tensor, epsilon: Tensor) -> Tensor:
+def _norm(g: Rewriter, x: Tensor, variance: Tensor, epsilon: Tensor, *, takes_rms: bool) -> Tensor | None:
     squaring = (squares := _averaged(g, variance)) and g.producer(squares)
     if not squaring or squaring.op not in (Square(), MulFusion()) or set(squaring.inputs) != {x}:
         raise Declined("not a norm: it does not divide by the root of its own mean square along the last axis")
@@ -44,6 +49,8 @@ def _norm(g: Rewriter, x: Tensor, variance: Tensor, epsilon: Tensor) -> Tensor:
     centring = g.producer(x)
     if centring and centring.op == SubFusion() and _averaged(g, centring.inputs[1]) is centring.inputs[0]:
         kind, x = LayerNormFusion, centring.inputs[0]
+    elif not takes_rms:
+        return None
     op = kind(begin_norm_axis=-1, epsilon=given, begin_params_axis=-1)
     return g.add(op, x, g.constants.filled(1, shape[-1]), g.constants.filled(0, shape[-1]))
 

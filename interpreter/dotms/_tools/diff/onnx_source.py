@@ -20,7 +20,7 @@ from dotms._tools.diff.recording import Precision, RecordedNode, Recording, Roun
 _RUNTIME_ERRORS = tuple(kind for kind in vars(core).values() if isinstance(kind, type) and issubclass(kind, Exception))
 _FAILURES = (*_RUNTIME_ERRORS, ProtobufError, onnx.checker.ValidationError, OSError, RuntimeError, ValueError)
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear")
-_SILENT = 4
+SILENT = 4
 
 
 class OnnxSource:
@@ -30,8 +30,8 @@ class OnnxSource:
         self._path = path
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level, options.intra_op_num_threads = _SILENT, threads
-        with self._blame():
+        options.log_severity_level, options.intra_op_num_threads = SILENT, threads
+        with blaming_onnxruntime(self._path):
             model = onnx.load(path, format="protobuf")
             graph = model.graph
             self._outputs = [output.name for output in graph.output]
@@ -46,9 +46,9 @@ class OnnxSource:
     def run(self, arrays: Sequence[Array]) -> Recording:
         given = {info.name: array for info, array in zip(self.inputs, arrays, strict=True)}
         names = [output.name for output in self._session.get_outputs()]
-        with self._blame():
-            results = self._session.run(names, {name: _recoded(array, bytes.decode) for name, array in given.items()})
-        made = {n: _recoded(x, str.encode) for n, x in zip(names, results, strict=True) if isinstance(x, np.ndarray)}
+        with blaming_onnxruntime(self._path):
+            results = self._session.run(names, {name: recoded(array, bytes.decode) for name, array in given.items()})
+        made = {n: recoded(x, str.encode) for n, x in zip(names, results, strict=True) if isinstance(x, np.ndarray)}
         samples = {name: Sample(name, array) for name, array in (given | made).items()}
         nodes = []
         for name, input_names, output_names in self._nodes:
@@ -59,12 +59,13 @@ class OnnxSource:
             )
         return Recording(tuple(nodes), tuple(map(samples.get, self._outputs)), layout="any")
 
-    @contextmanager
-    def _blame(self) -> Iterator[None]:
-        try:
-            yield
-        except _FAILURES as error:
-            raise InvalidModelError(f"onnxruntime cannot run {str(self._path)!r}: {error}") from None
+
+@contextmanager
+def blaming_onnxruntime(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as error:
+        raise InvalidModelError(f"onnxruntime cannot run {str(path)!r}: {error}") from None
 
 
 def _describe(given: Any, element_type: int) -> TensorInfo:
@@ -73,6 +74,6 @@ def _describe(given: Any, element_type: int) -> TensorInfo:
     return TensorInfo(given.name, onnx.helper.tensor_dtype_to_np_dtype(element_type), tuple(given.shape))
 
 
-def _recoded(array: Array, convert: Any) -> Array:
+def recoded(array: Array, convert: Any) -> Array:
     """onnxruntime's strings are `str`, and those of dotms `bytes`."""
     return np.array(list(map(convert, array.flat)), STRING).reshape(array.shape) if array.dtype == STRING else array

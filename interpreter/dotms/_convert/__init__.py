@@ -1,0 +1,1 @@
+"""Make a .ms from ONNX. Running a model imports none of this."""

@@ -1,0 +1,15 @@
+"""One function for each ONNX operator. Importing this registers them all."""
+
+from dotms._convert.operators import (  # noqa: F401
+    arrays,
+    control,
+    convolution,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    pooling,
+    recurrent,
+    reductions,
+    resampling,
+)

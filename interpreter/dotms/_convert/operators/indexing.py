@@ -1,0 +1,98 @@
+"""Gathering, scattering and selecting."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dotms._convert import flow
+from dotms._convert.emitter import Emitter, Value
+from dotms._convert.operators.registry import translates
+from dotms._ir.dtypes import BOOL, INT32
+
+_COMBINING: dict[str, Callable[[Value, Value], Value]] = {
+    "mul": operator.mul,
+    "max": Value.at_least,
+    "min": Value.at_most,
+}
+
+
+@translates("Gather")
+def gather(g: Emitter, x: Value, indices: Value, *, axis: int) -> Value:
+    """An index out of range gives zeros, where onnxruntime stops."""
+    return x.take(indices, axis)
+
+
+@translates("GatherElements")
+def gather_elements(g: Emitter, x: Value, indices: Value, *, axis: int) -> Any:
+    return g.GatherD(x, [x.axis(axis)], _wrapped(indices, g.value(x.size(axis))))
+
+
+@translates("GatherND")
+def gather_nd(g: Emitter, x: Value, indices: Value, *, batch_dims: int = 0) -> Any:
+    rows, depth = _wrapped(indices, g.vector(*x.sizes()[batch_dims:][: indices.length(-1)])), indices.rank - 1
+    zeros = rows.slice(-1, 0, 1) * 0 if batch_dims else rows
+    batches = [zeros + g.range(x.size(axis)).along(axis, depth + 1) for axis in range(batch_dims)]
+    return g.GatherNd(x, g.concat([*batches, rows], -1))
+
+
+def _wrapped(indices: Value, sizes: Value) -> Value:
+    """The official runtime takes no negative index here."""
+    return indices + (indices < 0).cast(INT32) * sizes
+
+
+@translates("ScatterND")
+def scatter_nd(g: Emitter, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Any:
+    depth = indices.length(-1)
+    rows = _wrapped(indices, g.vector(*x.sizes()[:depth])).reshape(-1, depth)
+    updates = updates.reshape(rows.size(0), *x.sizes()[depth:])
+    if reduction in ("none", "add"):
+        return (g.TensorScatterAdd if reduction == "add" else g.ScatterNdUpdate)(x, rows, updates)
+
+    def combine(index: Value, state: Sequence[Value]) -> list[Value]:
+        row, update = rows.take(index.reshape(1)), updates.take(index.reshape(1))
+        return [g.ScatterNdUpdate(*state, row, _COMBINING[reduction](g.GatherNd(*state, row), update))]
+
+    return flow.scan(g, rows.size(0), [x], 0, combine)[0]
+
+
+@translates("ScatterElements", "Scatter")
+def scatter_elements(
+    g: Emitter, x: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none"
+) -> Any:
+    own = (indices * 0 + g.range(indices.size(other)).along(other, x.rank) for other in range(x.rank))
+    coordinates = [indices if other == x.axis(axis) else places for other, places in enumerate(own)]
+    return scatter_nd(g, x, g.stack(coordinates, -1), updates, reduction=reduction)
+
+
+@translates("OneHot")
+def one_hot(g: Emitter, indices: Value, depth: Value, values: Value, *, axis: int, opset: int) -> Value:
+    count, indices = depth.cast(INT32).reshape(), indices.cast(INT32)
+    places = (_wrapped(indices, count) if opset >= 11 else indices).unsqueeze(axis)
+    is_on = places.equals(g.range(count).along(places.axis(axis), places.rank))
+    return values.take(is_on.cast(INT32))
+
+
+@translates("NonZero")
+def non_zero(g: Emitter, x: Value) -> Any:
+    return g.Where((x if x.rank else x.reshape(1)).cast(BOOL)).transpose(1, 0)
+
+
+@translates("Compress")
+def compress(g: Emitter, x: Value, condition: Value, *, axis: int | None = None) -> Value:
+    return (x.reshape(-1) if axis is None else x).take(g.Where(condition).squeeze(1), axis or 0)
+
+
+@translates("NonMaxSuppression")
+def non_max_suppression(
+    g: Emitter, boxes: Value, scores: Value, most: Any = None, overlap: Any = None, threshold: Any = None, *,
+    center_point_box: int,
+) -> Any:  # fmt: skip
+    if center_point_box:  # The official runtime misreads centres.
+        centres, sizes = boxes.split(2, [2, 2])
+        boxes = g.concat([centres - sizes * 0.5, centres + sizes * 0.5], 2)
+    defaults = zip((most, overlap, threshold), (0, 0.0, -np.inf), strict=True)
+    return g.NonMaxSuppression(
+        boxes, scores, *(g.value(default if x is None else x).reshape(1) for x, default in defaults)
+    )

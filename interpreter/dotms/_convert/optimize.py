@@ -1,0 +1,122 @@
+"""Simplify a translated graph with the simplifier's own rules, and write the result in the schema's operators."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dotms._convert.layout import LAYOUT_RULES
+from dotms._infer.graph import infer_graph
+from dotms._infer.inputs import input_facts
+from dotms._ir.dims import is_unknown
+from dotms._ir.dtypes import FLOAT32
+from dotms._ir.graph import Graph, Node
+from dotms._ir.tensor import Tensor
+from dotms._ops.array.gather import Gather
+from dotms._ops.array.joining import Concat
+from dotms._ops.array.padding import PadFusion
+from dotms._ops.array.queries import Shape
+from dotms._ops.array.reshape import Reshape
+from dotms._ops.fused import Regroup
+from dotms._ops.math.activation import Activation
+from dotms._ops.math.activation_type import ActivationType
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion
+from dotms._ops.math.unary import Rsqrt, Sqrt
+from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
+from dotms._ops.nn.linear import MatMulFusion
+from dotms._ops.nn.normalization import ScaleFusion
+from dotms._simplify import TIDYING, activations, canonical, folding, norms, rewrite, transposes, weights
+from dotms._simplify.constants import Constants
+from dotms._simplify.rewriter import Rewriter, Rule, int32
+from dotms._write.primitives import with_attributes
+
+_FUSING = (Conv2DFusion, Conv2dTransposeFusion, MatMulFusion, AddFusion, MulFusion, ScaleFusion)
+_CLAMPS: dict[object, ActivationType] = {(0, np.inf): ActivationType.RELU, (0, 6): ActivationType.RELU6}
+
+
+def optimize(graph: Graph, max_memory: int) -> Graph:
+    patterns = [canonical.arithmetic, activations.recognise, norms.recognise_layer_norm]
+    passes: list[list[Rule]] = [
+        [*TIDYING, folding.reshape_by_own_sizes, transposes.sink, transposes.sink_squeeze, *LAYOUT_RULES, *patterns],
+        [*TIDYING, weights.hoist_scalar, weights.absorb_affine, weights.absorb_padding, _transpose_as_reshape],
+        [*TIDYING, folding.reshape_by_own_sizes, _scale, _fused_clamp],
+        [folding.constant_inputs, folding.repeated, _reshape, _exact_root, _even_padding],
+    ]
+    inputs = input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])
+    return rewrite(graph, infer_graph(graph, inputs, lenient=True).facts, Constants(max_memory), passes)[0]
+
+
+def _transpose_as_reshape(g: Rewriter, node: Node) -> Tensor | None:
+    """One that moves only axes of size 1 leaves the elements in their order."""
+    if not (perm := transposes.perm_of(g, node)):
+        return None
+    shape = g.fact(node.inputs[0]).shape
+    if (moved := [axis for axis in perm if shape[axis] != 1]) != sorted(moved):
+        return None
+    entries = ((size, ()) if isinstance(size := shape[axis], int) else (1, (axis,)) for axis in perm)
+    return g.add(Regroup(tuple(entries)), node.inputs[0])
+
+
+def _scale(g: Rewriter, node: Node) -> Tensor | None:
+    """A batch norm that no layer could absorb is one pass."""
+    if node.op != AddFusion() or not (product := g.made_by(node.inputs[0], MulFusion)) or product[0] != MulFusion():
+        return None
+    (x, factor), offset = product[1].inputs, node.inputs[1]
+    terms = list(map(g.fact, (factor, offset)))
+    if not (factor.is_constant and offset.is_constant and g.is_float(x) and (channels := g.fact(x).shape[-1:])):
+        return None
+    if any((term.size,) != channels or term.shape[-1:] != channels or term.rank > g.fact(x).rank for term in terms):
+        return None
+    return g.add(ScaleFusion(g.fact(x).rank - 1), x, *(g.add(Reshape(), term, int32(-1)) for term in (factor, offset)))
+
+
+def _fused_clamp(g: Rewriter, node: Node) -> Tensor | None:
+    if not isinstance(node.op, Activation) or node.op.bounds not in _CLAMPS or not g.is_float(node.inputs[0]):
+        return None
+    for kind in _FUSING:
+        if (found := g.made_by(node.inputs[0], kind)) and not vars(found[0])["activation_type"]:
+            op = with_attributes(found[0], activation_type=_CLAMPS[node.op.bounds])
+            return g.add(op, *found[1].inputs, name=found[1].name)
+    return None
+
+
+def _reshape(g: Rewriter, node: Node) -> Tensor | None:
+    """A constant shape can copy sizes that keep their place, and leave one more to be worked out."""
+    if not isinstance(node.op, Regroup):
+        return None
+    (x,), entries = node.inputs, node.op.entries
+    open_axes = [axis for axis, (_, sources) in enumerate(entries) if sources]
+    # A 0 is taken as it stands if the tensor is empty, which sizes that come from data often make it.
+    may_copy = len(open_axes) > 1 and not any(map(is_unknown, g.fact(x).shape))
+    copied = [axis for axis in open_axes if may_copy and entries[axis] == (1, (axis,))]
+    if len(open_axes) - len(copied) <= 1 and all(factor for factor, _ in entries):
+        sizes = (0 if axis in copied else -1 if sources else factor for axis, (factor, sources) in enumerate(entries))
+        return g.add(Reshape(), x, int32(*sizes))
+    parts = [_size(g, x, *entry) for entry in entries]
+    return g.add(Reshape(), x, g.add(Concat(0), *parts))
+
+
+def _size(g: Rewriter, x: Tensor, factor: int, axes: Sequence[int]) -> Tensor:
+    terms = [g.add(Gather(), g.add(Shape(), x), int32(axis), int32(0)) for axis in axes]
+    size, *others = terms if terms and factor == 1 else [*terms, g.constants.tensor(int32(factor))]
+    for other in others:
+        size = g.add(MulFusion(), size, other)
+    return size
+
+
+def _exact_root(g: Rewriter, node: Node) -> Tensor | None:
+    """The official Rsqrt has only four digits."""
+    if not isinstance(node.op, Rsqrt):
+        return None
+    return g.add(DivFusion(), np.ones((), FLOAT32), g.add(Sqrt(), *node.inputs))
+
+
+def _even_padding(g: Rewriter, node: Node) -> Tensor | None:
+    """The official convolutions go wrong if the padding is as wide as the kernel."""
+    op = node.op
+    if not isinstance(op, Conv2DFusion) or not op.pad_list:
+        return None
+    if all(pad < op.kernel_size[side // 2] or op.dilation[side // 2] > 1 for side, pad in enumerate(op.pad_list)):
+        return None
+    padded = g.add(PadFusion(), node.inputs[0], int32(0, 0, *op.pad_list, 0, 0).reshape(4, 2))
+    return g.add(replace(op, pad_list=(0, 0, 0, 0)), padded, *node.inputs[1:])
