@@ -1,27 +1,24 @@
 """Simplify a translated graph with the simplifier's own rules, and write the result in the schema's operators."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from dotms._convert.device import DEVICE_RULES, with_image_labels
 from dotms._convert.layout import LAYOUT_RULES
 from dotms._infer.graph import infer_graph
 from dotms._infer.inputs import input_facts
 from dotms._ir.dims import is_unknown
-from dotms._ir.dtypes import FLOAT32
 from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor
 from dotms._ops.array.gather import Gather
 from dotms._ops.array.joining import Concat
-from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.queries import Shape
 from dotms._ops.array.reshape import Reshape
 from dotms._ops.fused import Regroup
 from dotms._ops.math.activation import Activation
 from dotms._ops.math.activation_type import ActivationType
-from dotms._ops.math.arithmetic import AddFusion, DivFusion, MulFusion
-from dotms._ops.math.unary import Rsqrt, Sqrt
+from dotms._ops.math.arithmetic import AddFusion, MulFusion
 from dotms._ops.nn.convolution import Conv2DFusion, Conv2dTransposeFusion
 from dotms._ops.nn.linear import MatMulFusion
 from dotms._ops.nn.normalization import ScaleFusion
@@ -40,10 +37,11 @@ def optimize(graph: Graph, max_memory: int) -> Graph:
         [*TIDYING, folding.reshape_by_own_sizes, transposes.sink, transposes.sink_squeeze, *LAYOUT_RULES, *patterns],
         [*TIDYING, weights.hoist_scalar, weights.absorb_affine, weights.absorb_padding, _transpose_as_reshape],
         [*TIDYING, folding.reshape_by_own_sizes, _scale, _fused_clamp],
-        [folding.constant_inputs, folding.repeated, _reshape, _exact_root, _even_padding],
+        [folding.constant_inputs, folding.repeated, _reshape, *DEVICE_RULES],
     ]
     inputs = input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])
-    return rewrite(graph, infer_graph(graph, inputs, lenient=True).facts, Constants(max_memory), passes)[0]
+    facts = infer_graph(graph, inputs, lenient=True).facts
+    return with_image_labels(rewrite(graph, facts, Constants(max_memory), passes)[0])
 
 
 def _transpose_as_reshape(g: Rewriter, node: Node) -> Tensor | None:
@@ -102,21 +100,3 @@ def _size(g: Rewriter, x: Tensor, factor: int, axes: Sequence[int]) -> Tensor:
     for other in others:
         size = g.add(MulFusion(), size, other)
     return size
-
-
-def _exact_root(g: Rewriter, node: Node) -> Tensor | None:
-    """The official Rsqrt has only four digits."""
-    if not isinstance(node.op, Rsqrt):
-        return None
-    return g.add(DivFusion(), np.ones((), FLOAT32), g.add(Sqrt(), *node.inputs))
-
-
-def _even_padding(g: Rewriter, node: Node) -> Tensor | None:
-    """The official convolutions go wrong if the padding is as wide as the kernel."""
-    op = node.op
-    if not isinstance(op, Conv2DFusion) or not op.pad_list:
-        return None
-    if all(pad < op.kernel_size[side // 2] or op.dilation[side // 2] > 1 for side, pad in enumerate(op.pad_list)):
-        return None
-    padded = g.add(PadFusion(), node.inputs[0], int32(0, 0, *op.pad_list, 0, 0).reshape(4, 2))
-    return g.add(replace(op, pad_list=(0, 0, 0, 0)), padded, *node.inputs[1:])

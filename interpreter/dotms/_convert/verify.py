@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,9 @@ def sample_of(source: Source, model: Model, given: Inputs | None, max_memory: in
     except Error as error:
         if given is not None:
             raise InputError(str(error)) from None
+        if any(x.dtype.kind == "i" and not x.all() for x in arrays):  # It may divide by them.
+            with suppress(Error):
+                return sample_of(source, model, [x | 1 if x.dtype.kind == "i" else x for x in arrays], max_memory)
         return Sample(problem=f"random inputs do not suit it, so give real ones ({error})")
 
 

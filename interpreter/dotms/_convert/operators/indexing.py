@@ -91,7 +91,8 @@ def non_max_suppression(
 ) -> Any:  # fmt: skip
     if center_point_box:  # The official runtime misreads centres.
         centres, sizes = boxes.split(2, [2, 2])
-        boxes = g.concat([centres - sizes * 0.5, centres + sizes * 0.5], 2)
+        halves = sizes.at_least(0) * 0.5
+        boxes = g.concat([centres - halves, centres + halves], 2)
     defaults = zip((most, overlap, threshold), (0, 0.0, -np.inf), strict=True)
     return g.NonMaxSuppression(
         boxes, scores, *(g.value(default if x is None else x).reshape(1) for x, default in defaults)

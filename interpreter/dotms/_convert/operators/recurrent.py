@@ -14,7 +14,6 @@ _Function = Callable[[Value], Value]
 _Cell = Callable[[Value, Sequence[Value], int], Sequence[Value]]
 """From the input's share of the gates, the state and the direction, to the next state. Its first part is the output."""
 
-_UNITS = 16  # The official kernels go wrong unless the hidden size is a multiple of this.
 
 
 def _affine(g: Emitter, x: Value, alpha: float = 1.0, beta: float = 0.0) -> Value:
@@ -81,9 +80,9 @@ class _Layer:
     def hidden(self) -> int:
         return self.r.length(2)
 
-    def natively(self, emit: Callable[..., Sequence[Value]]) -> tuple[Value, ...]:
-        """Units that are added have zero weights, so they stay zero."""
-        hidden, extra, is_reversed = self.hidden, -self.hidden % _UNITS, self.direction == "reverse"
+    def natively(self, emit: Callable[..., Sequence[Value]], multiple: int) -> tuple[Value, ...]:
+        """The official kernels need a multiple of units at some batch sizes. Those that are added stay zero."""
+        hidden, extra, is_reversed = self.hidden, -self.hidden % multiple, self.direction == "reverse"
 
         def widened(rows: Value) -> Value:
             count, _, *rest = rows.sizes()
@@ -167,7 +166,9 @@ def gru(
         candidate = activate(from_input[2] + recalled)
         return [candidate + update * (h - candidate)]
 
-    return layer.natively(g.GRU) if layer.is_usual and not linear_before_reset else layer.by_steps(cell)
+    if layer.is_usual and not linear_before_reset:
+        return layer.natively(g.GRU, 1 if layer.x.shape[1] == 1 else 16)
+    return layer.by_steps(cell)
 
 
 @translates("LSTM")
@@ -185,5 +186,7 @@ def lstm(
         c = (1 - i if input_forget else gate(f + looks[2] * c if looks else f)) * c + i * activate(candidate)
         return [gate(o + looks[1] * c if looks else o) * squash(c), c]
 
-    is_native = layer.is_usual and peepholes is None and not input_forget
-    return layer.natively(functools.partial(g.LSTM, has_bias=True)) if is_native else layer.by_steps(cell)
+    if layer.is_usual and peepholes is None and not input_forget:
+        is_batched = isinstance(batch := layer.x.shape[1], int) and batch > 1
+        return layer.natively(functools.partial(g.LSTM, has_bias=True), 1 if is_batched else 8)
+    return layer.by_steps(cell)

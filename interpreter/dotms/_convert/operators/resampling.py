@@ -46,17 +46,19 @@ class _Sampling:
         """Where each output pixel lies in the input."""
         g, scale, (start, end) = self.g, axis.scale, axis.region
         x, old, new = g.range(axis.new).cast(FLOAT32), *(g.value(n).cast(FLOAT32) for n in (axis.old, axis.new))
+        # Products first, so that a centre that lies between two pixels is exactly there.
+        centres = ((x + 0.5) * old / new if axis.is_whole else (x + 0.5) / scale) - 0.5
         match self.coordinates:
             case "asymmetric":
                 return x / scale
             case "tf_half_pixel_for_nn":
                 return (x + 0.5) / scale
             case "half_pixel":
-                return (x + 0.5) / scale - 0.5
+                return centres
             case "half_pixel_symmetric":
-                return old / 2 * (1 - new / (scale * old)) + ((x + 0.5) / scale - 0.5)
+                return old / 2 * (1 - new / (scale * old)) + centres
             case "pytorch_half_pixel":
-                return g.where(new > 1, (x + 0.5) / scale - 0.5, 0)
+                return g.where(new > 1, centres, 0)
             case "align_corners":
                 return x * (old - 1) / (new - 1).at_least(1)
             case "tf_crop_and_resize":

@@ -1,0 +1,126 @@
+"""Spell a simplified graph so that it avoids the defects that `lint` knows. To dotms it means the same."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dotms._ir.dims import is_nonnegative
+from dotms._ir.dtypes import FLOAT32, INT32
+from dotms._ir.graph import Graph, Node
+from dotms._ir.tensor import Layout, Tensor, constant
+from dotms._ops.array.masking import Where
+from dotms._ops.array.padding import PadFusion
+from dotms._ops.array.queries import Shape
+from dotms._ops.array.reshape import Reshape, Squeeze, Unsqueeze
+from dotms._ops.array.transpose import Transpose
+from dotms._ops.control.calls import PartialFusion
+from dotms._ops.math.arithmetic import DivFusion, FloorDiv, MulFusion, SubFusion
+from dotms._ops.math.reduction import ReduceFusion, ReduceMode
+from dotms._ops.math.unary import Cos, Neg, Rsqrt, Sin, Sqrt, Square
+from dotms._ops.nn.convolution import Conv2DFusion
+from dotms._simplify.rewriter import Rewriter, Rule, int32
+
+_TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
+_NEED_NHWC = frozenset(
+    [
+        "AvgPoolFusion",
+        "Conv2DFusion",
+        "Conv2dTransposeFusion",
+        "DepthToSpace",
+        "LRN",
+        "MaxPoolFusion",
+        "Resize",
+        "SpaceToDepth",
+    ]
+)
+
+
+def _cosine(g: Rewriter, node: Node) -> Tensor | None:
+    """The official Cos has only three digits near pi. Its Sin has all."""
+    if not isinstance(node.op, Cos) or not g.is_float(x := node.inputs[0]):
+        return None
+    half, one, two = (np.array(number, FLOAT32) for number in (0.5, 1, 2))
+    return g.add(SubFusion(), one, g.add(MulFusion(), g.add(Square(), g.add(Sin(), g.add(MulFusion(), x, half))), two))
+
+
+def _largest(g: Rewriter, node: Node) -> Tensor | None:
+    """Along any axis but the last, the official ReduceMax starts from 0."""
+    if not isinstance(op := node.op, ReduceFusion) or op.mode is not ReduceMode.ReduceMax:
+        return None
+    x, axes = node.inputs
+    if not g.is_float(x) or (axes.is_constant and g.fact(axes).ints() == (g.fact(x).rank - 1,)):
+        return None
+    return g.add(Neg(), g.add(replace(op, mode=ReduceMode.ReduceMin), g.add(Neg(), x), axes))
+
+
+def _single_choices(g: Rewriter, node: Node) -> Tensor | None:
+    """The official Where repeats one element only if it has rank 0."""
+    if not isinstance(node.op, Where) or len(node.inputs) != 3 or (result := g.fact(node.outputs[0])).size == 1:
+        return None
+    if not (singles := [tensor for tensor in node.inputs if g.fact(tensor).size == 1 and g.fact(tensor).rank]):
+        return None
+    y = g.add(node.op, *(g.add(Squeeze(tuple(range(g.fact(t).rank))), t) if t in singles else t for t in node.inputs))
+    return g.add(Unsqueeze(tuple(range(missing))), y) if (missing := result.rank - g.fact(y).rank) else y
+
+
+def _size_division(g: Rewriter, node: Node) -> Tensor | None:
+    """The official runtime turns arithmetic on sizes into a matrix of floats, which keeps a quotient's fraction."""
+    if node.op != DivFusion() or g.fact(node.inputs[0]).dtype != INT32 or g.fact(node.inputs[0]).symbols is None:
+        return None
+    is_plain = all(is_nonnegative(size) for tensor in node.inputs for size in g.fact(tensor).dims())
+    return g.add(FloorDiv(), *node.inputs) if is_plain else None
+
+
+def _exact_root(g: Rewriter, node: Node) -> Tensor | None:
+    """The official Rsqrt has only four digits."""
+    if not isinstance(node.op, Rsqrt):
+        return None
+    return g.add(DivFusion(), np.ones((), FLOAT32), g.add(Sqrt(), *node.inputs))
+
+
+def _even_padding(g: Rewriter, node: Node) -> Tensor | None:
+    """The official convolutions go wrong if the padding is as wide as the kernel."""
+    op = node.op
+    if not isinstance(op, Conv2DFusion) or not op.pad_list:
+        return None
+    if all(pad < op.kernel_size[side // 2] or op.dilation[side // 2] > 1 for side, pad in enumerate(op.pad_list)):
+        return None
+    padded = g.add(PadFusion(), node.inputs[0], int32(0, 0, *op.pad_list, 0, 0).reshape(4, 2))
+    return g.add(replace(op, pad_list=(0, 0, 0, 0)), padded, *node.inputs[1:])
+
+
+DEVICE_RULES: list[Rule] = [_exact_root, _even_padding, _cosine, _largest, _single_choices, _size_division]
+
+
+def with_image_labels(graph: Graph) -> Graph:
+    """The official runtime passes a layout's label from node to node, and refuses an image that is labelled NCHW.
+
+    Only a transpose to NHWC clears that label. Where the layout changed in another way, this adds an idle one.
+    """
+    labelled = {tensor for tensor in graph.inputs if tensor.layout == Layout.NCHW}
+
+    def relabelled(node: Node) -> Iterator[Node]:
+        if node.op.name in _NEED_NHWC and node.inputs[0] in labelled:
+            yield from (steps := _cleared(node.inputs[0], node.name))
+            node = replace(node, inputs=(*steps[-1].outputs, *node.inputs[1:]))
+        if isinstance(node.op, PartialFusion):
+            pairs = zip(node.inputs, graph.subgraphs[node.op.sub_graph_index].inputs, strict=True)
+            labelled.update(parameter for argument, parameter in pairs if argument in labelled)
+        order = np.ravel(np.asarray(node.inputs[1].value)).tolist() if isinstance(node.op, Transpose) else None
+        sources = node.inputs if node.op.elementwise_inputs(len(node.inputs)) else node.inputs[:1]
+        if order == _TO_NCHW or (order != _TO_NHWC and not labelled.isdisjoint(sources)):
+            labelled.update(node.outputs)
+        yield node
+
+    return graph.with_nodes(relabelled)
+
+
+def _cleared(x: Tensor, name: str) -> list[Node]:
+    shape, row, column, y = (Tensor(name) for _ in range(4))
+    return [
+        Node(name, Shape(), (x,), (shape,)),
+        Node(name, Reshape(), (x, constant(f"{name}/row", int32(1, 1, 1, -1))), (row,)),
+        Node(name, Transpose(), (row, constant(f"{name}/order", int32(*_TO_NHWC))), (column,)),
+        Node(name, Reshape(), (column, shape), (y,)),
+    ]
