@@ -1,10 +1,8 @@
 """Run the source in onnxruntime and the result in dotms, and compare them."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import onnx
@@ -14,7 +12,8 @@ from dotms._convert.assemble import TO_NCHW, is_turned
 from dotms._convert.source import Source
 from dotms._errors import Error, InputError, UnsupportedError
 from dotms._interpreter import Interpreter
-from dotms._ir.dtypes import STRING, Array
+from dotms._ir.dtypes import INT32, STRING, Array
+from dotms._ir.tensor import Tensor
 from dotms._model import Model, stored_graph
 from dotms._runtime.inputs import Inputs, convert_inputs
 from dotms._tools.diff.api import diff
@@ -23,6 +22,8 @@ from dotms._tools.diff.onnx_source import SILENT, blaming_onnxruntime, recoded
 
 _TOLERANCE = 1e-3  # Of an output's largest value. Beyond it, the layers are compared one by one.
 _HALF_TOLERANCE = 2e-2
+_LARGEST_INTEGERS = (7, 1)  # The first tries more, and has no 0 to divide by. The second suits any index or flag.
+_UNOPTIMIZED = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 _TIMEOUT = 60.0  # Random inputs may keep a loop going for ever.
 
 
@@ -33,53 +34,69 @@ class Sample:
     inputs: Sequence[Array] = ()
     outputs: Sequence[Array] = ()
     problem: str | None = None
-    is_random: bool = False
 
 
 def sample_of(source: Source, model: Model, given: Inputs | None, max_memory: int) -> Sample:
     graph = stored_graph(model)
-    arrays = _random_inputs(model, max_memory) if given is None else convert_inputs(given, graph.inputs)
-    if any(not node.op.is_pure and node.op.name.startswith(("Random", "Uniform")) for node in graph.nodes):
-        return Sample(arrays, problem="it draws random numbers, which differ between runtimes", is_random=True)
-    feeds = {t.name: x.transpose(TO_NCHW) if is_turned(t) else x for t, x in zip(graph.inputs, arrays, strict=True)}
+    arrays = None if given is None else convert_inputs(given, graph.inputs)
+    if any(node.op.name.startswith(("Random", "Uniform")) for node in graph.nodes):
+        return Sample(problem="it draws random numbers, which differ between runtimes")
     try:
-        return Sample(arrays, _run_source(source, feeds))
+        run = _source_runner(source, graph.inputs)
     except Error as error:
-        if given is not None:
+        return Sample(problem=str(error))
+    if arrays is not None:
+        try:
+            return Sample(arrays, run(arrays))
+        except Error as error:
             raise InputError(str(error)) from None
-        if any(x.dtype.kind == "i" and not x.all() for x in arrays):  # It may divide by them.
-            with suppress(Error):
-                return sample_of(source, model, [x | 1 if x.dtype.kind == "i" else x for x in arrays], max_memory)
-        return Sample(problem=f"random inputs do not suit it, so give real ones ({error})")
+    for largest in _LARGEST_INTEGERS:
+        try:
+            return Sample(arrays := _random_inputs(model, largest, max_memory), run(arrays))
+        except Error as error:
+            problem = f"random inputs do not suit it, so give real ones ({error})"
+    return Sample(problem=problem)
 
 
-def _run_source(source: Source, feeds: Mapping[str, Array]) -> list[Array]:
+def _source_runner(source: Source, inputs: Sequence[Tensor]) -> Callable[[Sequence[Array]], list[Array]]:
     """Unoptimized and with nothing packed, since that would take as much memory again."""
-    options, running = onnxruntime.SessionOptions(), onnxruntime.RunOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = running.log_severity_level = SILENT
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level, options.log_severity_level = _UNOPTIMIZED, SILENT
     options.add_session_config_entry("session.disable_prepacking", "1")
-    types = {given.name: given.type.tensor_type.elem_type for given in source.model.graph.input}
-    own = {n: recoded(x, bytes.decode).astype(onnx.helper.tensor_dtype_to_np_dtype(types[n])) for n, x in feeds.items()}
-    timer = threading.Timer(_TIMEOUT, setattr, (running, "terminate", True))
     with blaming_onnxruntime(source.path):
         session = onnxruntime.InferenceSession(source.path, options, ["CPUExecutionProvider"])
+    types = {given.name: given.type.tensor_type.elem_type for given in source.model.graph.input}
+
+    def as_declared(tensor: Tensor, x: Array) -> Array:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(types[tensor.name])
+        return recoded(x.transpose(TO_NCHW) if is_turned(tensor) else x, bytes.decode).astype(dtype, order="C")
+
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        feeds = {tensor.name: as_declared(tensor, x) for tensor, x in zip(inputs, arrays, strict=True)}
+        running = onnxruntime.RunOptions()
+        running.log_severity_level = SILENT
+        timer = threading.Timer(_TIMEOUT, setattr, (running, "terminate", True))
         timer.start()
         try:
-            return [recoded(np.asarray(output), str.encode) for output in session.run(None, own, running)]
+            with blaming_onnxruntime(source.path):
+                return [recoded(np.asarray(output), str.encode) for output in session.run(None, feeds, running)]
         finally:
             timer.cancel()
 
+    return run
 
-def _random_inputs(model: Model, max_memory: int) -> list[Array]:
-    """Floats are centred, so that both sides of an activation are tried. A mask's first entry is set."""
+
+def _random_inputs(model: Model, largest: int, max_memory: int) -> list[Array]:
+    """Floats have both signs, so that both sides of an activation are tried. No row of a mask is all zeros."""
     arrays = []
     for seed, (info, shape) in enumerate(zip(model.inputs, model.complete_shapes(), strict=True)):
         array = random_input(info, shape, seed, max_memory)
         if array.dtype.kind == "f":
             array = np.asarray(array * 2 - 0.75, array.dtype)
-        elif array.dtype.kind == "i" and array.ndim:
-            array[..., :1] = 1
+        elif array.dtype == INT32:
+            array = np.asarray(np.random.default_rng(seed).integers(largest > 1, largest, shape, INT32, endpoint=True))
+            if array.ndim > 1:
+                array[..., :1] = 1
         arrays.append(array)
     return arrays
 
@@ -115,7 +132,7 @@ def verified_error(source: Source, model: Model, sample: Sample, max_memory: int
         notes.append("The check says little, since the outputs were empty, zero or NaN. Give real inputs.")
     if error <= (_HALF_TOLERANCE if any(x.dtype == np.float16 for x in sample.outputs) else _TOLERANCE):
         return error, notes
-    layers: Any = diff(Interpreter(model, max_memory=max_memory), source.path, sample.inputs)
+    layers = diff(Interpreter(model, max_memory=max_memory), source.path, sample.inputs)
     if layers.agrees and error < np.inf and all(layer.status == "agrees" for layer in layers.layers if layer.is_output):
         return error, [*notes, "Each layer agrees with the source, but the network magnifies their rounding."]
     where = f" at node {first.node!r} ({first.op})" if (first := layers.first_departure) else ""
