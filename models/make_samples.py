@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 from PIL import Image
 from sklearn.datasets import load_digits
 from train_digits import CLASSES, FILTERS, Weights, forward, train
@@ -65,6 +66,25 @@ def classify(g, image, weights):
     dense = g.constant(weights.dense, "dense"), g.constant(weights.dense_bias, "dense_bias")
     logits = g.FullConnection(features, *dense, name="logits", has_bias=True)
     return g.Softmax(logits, name="probabilities", axis=[-1])
+
+
+def make_onnx_digits():
+    """The classifier of digits.ms as an ONNX model, with its channels first."""
+    trained = {name: tensor.value for name, tensor in dotms.load(HERE / "digits.ms").tensors.items()}
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        digits (float[batch, 1, 8, 8] image) => (float[batch, 10] probabilities) {
+            sums = Conv<pads=[1, 1, 1, 1]>(image, filters, filter_bias)
+            maps = Relu(sums)
+            pooled = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(maps)
+            features = Flatten(pooled)
+            logits = Gemm<transB=1>(features, dense, dense_bias)
+            probabilities = Softmax(logits)
+        }""")
+    trained["filters"] = trained["filters"].transpose(0, 3, 1, 2)
+    trained["dense"] = trained["dense"].reshape(CLASSES, -1, FILTERS).swapaxes(1, 2).reshape(CLASSES, -1)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(trained[name], name) for name in Weights._fields)
+    onnx.save(model, HERE / "digits.onnx")
 
 
 def make_digit_finder():
@@ -167,6 +187,7 @@ def make_replace_row():
 
 if __name__ == "__main__":
     make_digits()
+    make_onnx_digits()
     make_digit_finder()
     make_page()
     make_replace_row()

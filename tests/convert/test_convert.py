@@ -219,3 +219,13 @@ def test_running_a_model_imports_none_of_it():
     digits = Path(__file__).parents[2] / "models/digits.ms"
     imported = subprocess.run([sys.executable, "-c", script, digits], capture_output=True, text=True).stdout.split()
     assert {"onnx", "onnxruntime", "dotms._convert", "dotms._model"}.intersection(imported) == {"dotms._model"}
+
+
+def test_the_readmes_way_from_onnx_to_a_result():
+    models = Path(__file__).parents[2] / "models"
+    command(str(models / "digits.onnx"), "-o", "digits.ms")
+    result = CliRunner().invoke(cli, ["run", "digits.ms", "-i", str(models / "seven.png"), "--top", "1"])
+    assert result.stdout.splitlines()[-1].split()[0] == "7"
+    with np.load(models / "digits.npz") as held_out:
+        answers = dotms.Interpreter("digits.ms").run([held_out["image"].transpose(0, 3, 1, 2)])[0]
+        np.testing.assert_allclose(answers, held_out["probabilities"], atol=1e-5)

@@ -272,6 +272,14 @@ CASES = {
     "prelu-rank": (lambda x: node("PReLUFusion", x, noise(3)), X, IMAGE),
     "arg-scalar": (lambda keeps: node("ArgMaxFusion", X[0], keep_dims=keeps), False, True),
     "top-k-zero": (lambda k: node("ArgMinFusion", X, top_k=k), 0, 1),
+    "nchw-label": (
+        lambda order: graph(
+            lambda g, x: g.MaxPoolFusion(g.Abs(g.Transpose(x, order)), kernel_size=[2, 2], strides=[1, 1], pad=[0] * 4),
+            noise(1, 4, 4, 4),
+        ),
+        [0, 3, 1, 2],
+        [0, 2, 1, 3],
+    ),
     "wide-padding": (lambda pad: window("Conv2DFusion", (4, 3, 3, 4), pad_list=[0, pad, 0, pad]), 4, 2),
     "group-zero": (lambda group: window("Conv2DFusion", (4, 3, 3, 4), group=group), 0, 1),
     "grouped-deconvolution": (lambda group: window("Conv2dTransposeFusion", (4, 3, 3, 4 // group), group=group), 2, 4),

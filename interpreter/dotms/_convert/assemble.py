@@ -24,12 +24,12 @@ from dotms._ops.array.queries import Shape
 from dotms._ops.array.reshape import Reshape
 from dotms._ops.array.transpose import Transpose
 from dotms._prepare.control.functions import make_functions
+from dotms._tools.lint.labels import TO_NCHW, TO_NHWC
 from dotms._write.contents import new_constant
 from dotms._write.edits import is_tail_call, pruned
 
 _ORIGIN = Origin("current", False, "", f"{VERSION_PREFIX}2.0.0", 2)  # From ONNX. The version fixes the channel axes.
 _Shapes = Mapping[str, Sequence[int]] | Sequence[Sequence[int]]
-TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
 def assemble(source: Source, shapes: _Shapes, *, nhwc: bool, max_memory: int) -> Graph:

@@ -1,6 +1,5 @@
 """Spell a simplified graph so that it avoids the defects that `lint` knows. To dotms it means the same."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,32 +7,18 @@ import numpy as np
 from dotms._ir.dims import is_nonnegative
 from dotms._ir.dtypes import FLOAT32, INT32
 from dotms._ir.graph import Graph, Node
-from dotms._ir.tensor import Layout, Tensor, constant
+from dotms._ir.tensor import Tensor, constant
 from dotms._ops.array.masking import Where
 from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.queries import Shape
 from dotms._ops.array.reshape import Reshape, Squeeze, Unsqueeze
 from dotms._ops.array.transpose import Transpose
-from dotms._ops.control.calls import PartialFusion
 from dotms._ops.math.arithmetic import DivFusion, FloorDiv, MulFusion, SubFusion
 from dotms._ops.math.reduction import ReduceFusion, ReduceMode
 from dotms._ops.math.unary import Cos, Neg, Rsqrt, Sin, Sqrt, Square
 from dotms._ops.nn.convolution import Conv2DFusion
 from dotms._simplify.rewriter import Rewriter, Rule, int32
-
-_TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
-_NEED_NHWC = frozenset(
-    [
-        "AvgPoolFusion",
-        "Conv2DFusion",
-        "Conv2dTransposeFusion",
-        "DepthToSpace",
-        "LRN",
-        "MaxPoolFusion",
-        "Resize",
-        "SpaceToDepth",
-    ]
-)
+from dotms._tools.lint.labels import TO_NHWC, mislabelled
 
 
 def _cosine(g: Rewriter, node: Node) -> Tensor | None:
@@ -94,24 +79,14 @@ DEVICE_RULES: list[Rule] = [_exact_root, _even_padding, _cosine, _largest, _sing
 
 
 def with_image_labels(graph: Graph) -> Graph:
-    """The official runtime passes a layout's label from node to node, and refuses an image that is labelled NCHW.
+    """Where no transpose to NHWC has cleared the label of an image, add one that moves nothing."""
+    nodes = mislabelled(graph)
 
-    Only a transpose to NHWC clears that label. Where the layout changed in another way, this adds an idle one.
-    """
-    labelled = {tensor for tensor in graph.inputs if tensor.layout == Layout.NCHW}
-
-    def relabelled(node: Node) -> Iterator[Node]:
-        if node.op.name in _NEED_NHWC and node.inputs[0] in labelled:
-            yield from (steps := _cleared(node.inputs[0], node.name))
-            node = replace(node, inputs=(*steps[-1].outputs, *node.inputs[1:]))
-        if isinstance(node.op, PartialFusion):
-            pairs = zip(node.inputs, graph.subgraphs[node.op.sub_graph_index].inputs, strict=True)
-            labelled.update(parameter for argument, parameter in pairs if argument in labelled)
-        order = np.ravel(np.asarray(node.inputs[1].value)).tolist() if isinstance(node.op, Transpose) else None
-        sources = node.inputs if node.op.elementwise_inputs(len(node.inputs)) else node.inputs[:1]
-        if order == _TO_NCHW or (order != _TO_NHWC and not labelled.isdisjoint(sources)):
-            labelled.update(node.outputs)
-        yield node
+    def relabelled(node: Node) -> list[Node]:
+        if node not in nodes:
+            return [node]
+        steps = _cleared(node.inputs[0], node.name)
+        return [*steps, replace(node, inputs=(*steps[-1].outputs, *node.inputs[1:]))]
 
     return graph.with_nodes(relabelled)
 
@@ -121,6 +96,6 @@ def _cleared(x: Tensor, name: str) -> list[Node]:
     return [
         Node(name, Shape(), (x,), (shape,)),
         Node(name, Reshape(), (x, constant(f"{name}/row", int32(1, 1, 1, -1))), (row,)),
-        Node(name, Transpose(), (row, constant(f"{name}/order", int32(*_TO_NHWC))), (column,)),
+        Node(name, Transpose(), (row, constant(f"{name}/order", int32(*TO_NHWC))), (column,)),
         Node(name, Reshape(), (column, shape), (y,)),
     ]

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime  # type: ignore[import-untyped]
 
-from dotms._convert.assemble import TO_NCHW, is_turned
+from dotms._convert.assemble import is_turned
 from dotms._convert.source import Source
 from dotms._errors import Error, InputError, UnsupportedError
 from dotms._interpreter import Interpreter
@@ -19,6 +19,7 @@ from dotms._runtime.inputs import Inputs, convert_inputs
 from dotms._tools.diff.api import diff
 from dotms._tools.diff.feeds import random_input
 from dotms._tools.diff.onnx_source import SILENT, blaming_onnxruntime, recoded
+from dotms._tools.lint.labels import TO_NCHW
 
 _TOLERANCE = 1e-3  # Of an output's largest value. Beyond it, the layers are compared one by one.
 _HALF_TOLERANCE = 2e-2

@@ -2,6 +2,7 @@
 
 import math
 
+from dotms._tools.lint.labels import IMAGE_OPERATORS, mislabelled
 from dotms._tools.lint.rule import BOTH, FROM_2_0, ONLY_2_0, READ, UP_TO_2_0, X86, Family
 from dotms._tools.lint.site import Site
 
@@ -11,6 +12,19 @@ family = Family("Convolution, pooling, linear and recurrent layers")
 def _extents(s: Site) -> list[int]:
     """The kernel's height and width, with its dilation."""
     return [(k - 1) * max(d, 1) + 1 for k, d in zip(s.input(1).sizes[1:3], s.sizes("dilation", 2, 1), strict=True)]
+
+
+@family.refuses(
+    IMAGE_OPERATORS,
+    "Refuses an input that is labelled NCHW, or that comes from one by anything but a transpose to NHWC",
+    "Ignores the label",
+    "Label the model's input NHWC, or end the change of layout with the transpose (0, 2, 3, 1)",
+    ONLY_2_0,
+)
+def nchw_label(s: Site) -> object:
+    if "mislabelled" not in s.wiring.memo:
+        s.wiring.memo["mislabelled"] = mislabelled(s.wiring.graph)
+    return s.node in s.wiring.memo["mislabelled"]
 
 
 @family.differs(
