@@ -1,11 +1,13 @@
 """Loops and branches as the official converter lays them out: tail calls only, with the rest in a new subgraph."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dotms._convert.emitter import Emitter, Function, Size, Value
+from dotms._errors import UnsupportedError
 from dotms._ir.dims import Dim, display, unknown
 from dotms._ir.dtypes import INT32, code_of
 from dotms._ir.facts import AnyFact, Fact, ListFact, Opaque, fact_of
@@ -25,13 +27,25 @@ def branch(g: Emitter, condition: Value, *sides: Callable[[], Sequence[Value]]) 
     name, starts, ends = g.name, _fork(g, condition, "then", "else"), []
     for start, side in zip(starts, sides, strict=True):
         g.current = start
-        ends.append((side(), g.current))
+        ends.append((_tensors(side()), g.current))
     g.name = name
     after = _function(g, "after", [_bare(join(a.known, b.known)) for a, b in zip(ends[0][0], ends[1][0], strict=True)])
     for results, g.current in ends:
         _jump(g, after, results)
     g.current = after
     return after.inputs
+
+
+def choose(g: Emitter, number: Value, choices: Sequence[int], make: Callable[[int], Value]) -> Value:
+    """What `make` gives for a number that may only be known at run time. It must be one of the choices."""
+    first, *others = choices
+    if number.is_constant and number.array.item() not in choices:
+        raise ValueError(f"{number.array.item()} is not one of {list(choices)}")
+    if not others:
+        return make(first)
+    if number.is_constant:
+        return make(number.array.item())
+    return branch(g, number.equals(first), lambda: [make(first)], lambda: [choose(g, number, others, make)])[0]
 
 
 def loop(
@@ -42,13 +56,13 @@ def loop(
 ) -> Sequence[Value]:
     """The state once the test fails. If a step changes its shapes, it is made again with those sizes open."""
     name, before, functions, nodes = g.name, g.current, len(g.functions), len(g.current.nodes)
-    facts, opened = [_bare(value.known) for value in state], set[Dim]()
+    facts, opened = [_bare(value.known) for value in _tensors(state)], set[Dim]()
     while True:
         head = _function(g, "test", facts)
         _jump(g, head, state)
         g.current = head
         g.current, after = _fork(g, test(head.inputs), "body", "after")
-        results = step(head.inputs)
+        results = _tensors(step(head.inputs))
         g.name = name
         _jump(g, head, results)
         widened = [_widened(old, new.known, opened) for old, new in zip(facts, results, strict=True)]
@@ -66,8 +80,12 @@ def scan(
     outputs: int,
     step: Callable[[Value, Sequence[Value]], Sequence[Value]],
     goes_on: Callable[[Sequence[Value]], Value] | None = None,
+    empty_shapes: Sequence[Sequence[int]] = (),
 ) -> Sequence[Value]:
-    """Each step takes its number and the state, and gives the next state and then `outputs` more, which are stacked."""
+    """Each step takes its number and the state, and gives the next state and then `outputs` more, which are stacked.
+
+    If there is no step, and the size of one of those is open, it is taken from `empty_shapes`.
+    """
     size = len(state)
     if isinstance(count, int) and 0 < count <= _MOST_UNROLLED and not goes_on:
         rows: list[Sequence[Value]] = []
@@ -93,9 +111,31 @@ def scan(
 
     blank = TensorList(None, None, 0)
     lists = [Value(g, Tensor(f"{g.name}/list", data=blank, is_list=True), fact_of(blank)) for _ in range(outputs)]
-    final = loop(g, [g.value([0]), *state, *lists], test, trip)[1:]
-    length = count if isinstance(count, int) and not goes_on else unknown()
-    return [*final[:size], *(_stacked(g, *pair, length) for pair in zip(final[size:], elements, strict=True))]
+    trips, *final = loop(g, [g.value([0]), *state, *lists], test, trip)
+    length = max(count, 0) if isinstance(count, int) and not goes_on else unknown()
+
+    def stacks() -> list[Value]:
+        return [_stacked(g, items, element, length) for items, element in zip(final[size:], elements, strict=True)]
+
+    if not empty_shapes or all(element.is_static for element in elements):
+        return [*final[:size], *stacks()]
+    blanks = functools.partial(_without_rows, g, elements, empty_shapes)
+    return [*final[:size], *branch(g, trips > 0, stacks, blanks)]
+
+
+def _without_rows(g: Emitter, elements: Sequence[Fact], shapes: Sequence[Sequence[int]]) -> list[Value]:
+    blanks = []
+    for element, declared in zip(elements, shapes, strict=True):
+        pairs = zip(element.shape, declared if len(declared) == element.rank else [0] * element.rank, strict=True)
+        sizes = [own if isinstance(own, int) else given for own, given in pairs]
+        blanks.append(g.value(np.empty((0, *sizes), element.dtype)))
+    return blanks
+
+
+def _tensors(values: Sequence[Value]) -> Sequence[Value]:
+    if not all(isinstance(value, Value) for value in values):
+        raise UnsupportedError("it passes on a sequence or an optional, which only works if its path is known")
+    return values
 
 
 def _stacked(g: Emitter, items: Value, element: Fact, length: Dim) -> Value:

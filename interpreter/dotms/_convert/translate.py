@@ -12,10 +12,11 @@ import onnx
 import dotms._convert.operators  # noqa: F401
 from dotms._convert.emitter import Emitter, Value
 from dotms._convert.integers import Integers
-from dotms._convert.operators.registry import EXPANDED, TRANSLATIONS
+from dotms._convert.operators.registry import EXPANDED, TRANSLATIONS, UNROUNDED, Body
 from dotms._convert.source import Source, stored_dtype
 from dotms._errors import Error, InvalidModelError, UnsupportedError
 from dotms._ir.dims import Undetermined, unknown
+from dotms._ir.dtypes import FLOAT16, FLOAT32
 from dotms._ir.facts import Fact
 
 _Names: TypeAlias = MutableMapping[str, Any]  # To a Value, a list of them for a sequence, or a _Missing.
@@ -63,7 +64,9 @@ class Translator:
         results = [_lookup(scope, output.name) for output in model.graph.output]
         for output, value in zip(model.graph.output, results, strict=True):
             if not isinstance(value, Value):
-                raise UnsupportedError(f"output {output.name!r} is a sequence, which a .ms cannot return")
+                raise UnsupportedError(
+                    f"output {output.name!r} is a sequence or an empty optional, which a .ms cannot return"
+                )
             self.integers.require_exact(value, f"output {output.name!r}")
         return results
 
@@ -107,6 +110,16 @@ class Translator:
             schema = onnx.defs.get_schema(node.op_type, scope.opsets[""])
         except onnx.defs.SchemaError:
             raise UnsupportedError(f"opset {scope.opsets['']} does not have it") from None
+        halves = _half_outputs(schema, inputs, len(node.output))
+        if not halves:
+            return self._standard(node, schema, inputs, attributes, scope)
+        wide = [value.cast(FLOAT32) if _is_half(value) else value for value in inputs]
+        results = enumerate(self._standard(node, schema, wide, attributes, scope))
+        return [value.cast(FLOAT16) if i in halves and value is not None else value for i, value in results]
+
+    def _standard(
+        self, node: onnx.NodeProto, schema: Any, inputs: list[Any], attributes: dict[str, Any], scope: _Scope
+    ) -> Sequence[Any]:
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
         if node.op_type in EXPANDED:
             definition = _definition(schema, node, inputs, attributes)
@@ -133,7 +146,8 @@ class Translator:
         value = onnx.helper.get_attribute_value(attribute)
         match attribute.type:
             case onnx.AttributeProto.GRAPH:
-                return functools.partial(self._subgraph, value, scope)
+                shapes = [[dim.dim_value for dim in each.type.tensor_type.shape.dim] for each in value.output]
+                return Body(functools.partial(self._subgraph, value, scope), shapes)
             case onnx.AttributeProto.TENSOR | onnx.AttributeProto.SPARSE_TENSOR:
                 stored_dtype((array := self._source.array_of(value)).dtype)
                 return self.integers.constant(self._g, array, self._g.name)
@@ -197,6 +211,20 @@ def _lookup(scope: _Scope, name: str) -> Any:
     if isinstance(found := scope.names[name], _Missing):
         raise UnsupportedError(found.reason) if found.reason else _AfterRefusal
     return found
+
+
+def _is_half(value: Any) -> bool:
+    return isinstance(value, Value) and isinstance(value.known, Fact) and value.dtype == FLOAT16
+
+
+def _half_outputs(schema: Any, inputs: Sequence[Any], count: int) -> set[int]:
+    """The outputs that are computed in float32 and rounded, since they have the type of a float16 input."""
+
+    def type_name(formals: Sequence[Any], position: int) -> str:
+        return str(formals[min(position, len(formals) - 1)].type_str)  # The last may repeat.
+
+    halves = {type_name(schema.inputs, i) for i, value in enumerate(inputs) if _is_half(value)}
+    return {i for i in range(count) if type_name(schema.outputs, i) in halves and schema.name not in UNROUNDED}
 
 
 def _reason(error: Exception) -> str:

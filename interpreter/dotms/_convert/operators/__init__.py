@@ -2,6 +2,7 @@
 
 from dotms._convert.operators import (  # noqa: F401
     arrays,
+    bits,
     control,
     convolution,
     elementwise,
@@ -12,4 +13,6 @@ from dotms._convert.operators import (  # noqa: F401
     recurrent,
     reductions,
     resampling,
+    sampling,
+    signals,
 )

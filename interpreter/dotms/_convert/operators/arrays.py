@@ -10,19 +10,23 @@ from dotms._convert.emitter import END, Emitter, Size, Value, larger, product
 from dotms._convert.operators.registry import translates
 from dotms._convert.source import stored_dtype
 from dotms._errors import UnsupportedError
-from dotms._ir.dtypes import BOOL, FLOAT32, INT32
+from dotms._ir.dtypes import BOOL, FLOAT32, INT32, STRING
 from dotms._ir.facts import Fact
 
 
 @translates("Constant")
 def constant(
     g: Emitter, *, value: Any = None, sparse_value: Any = None, value_float: Any = None, value_floats: Any = None,
-    value_int: Any = None, value_ints: Any = None,
+    value_int: Any = None, value_ints: Any = None, value_string: Any = None, value_strings: Any = None,
 ) -> Any:  # fmt: skip
     if value is not None or sparse_value is not None:
         return sparse_value if value is None else value
     if value_float is not None or value_floats is not None:
         return g.value(value_floats if value_float is None else value_float, FLOAT32)
+    if value_string is not None or value_strings is not None:
+        return np.array(
+            value_string.encode() if value_strings is None else list(map(str.encode, value_strings)), STRING
+        )
     return np.array(value_ints if value_int is None else value_int, np.int64)
 
 
@@ -34,8 +38,9 @@ def identity(g: Emitter, x: Any) -> Any:
 @translates("Dropout")
 def dropout(g: Emitter, x: Value, ratio: Any = 0, training: Value | None = None, *, seed: int = 0, outputs: int) -> Any:
     """Not in training mode."""
-    if training is not None and training.array.any() and (ratio is None or ratio.array.any()):
-        raise UnsupportedError("it is in training mode; export the model for inference")
+    is_off = any(isinstance(each, Value) and each.is_constant and not each.array.any() for each in (ratio, training))
+    if training is not None and not is_off:
+        raise UnsupportedError("it may be in training mode; export the model for inference")
     return (x, g.full(x.sizes(), True, BOOL)) if outputs > 1 else x
 
 
@@ -213,13 +218,20 @@ def pad(g: Emitter, x: Value, pads: Any, value: Any = None, axes: Value | None =
     if mode == "constant" or (mode == "reflect" and is_fixed and _reflects_once(x, amounts)):
         filler = 0 if value is None or g.value(value).fact.size == 0 else value
         x = x.pad([(larger(b, 0), larger(a, 0)) for b, a in amounts], filler, mode.upper())
-        for axis, (b, a) in enumerate(amounts):
-            if not (isinstance(b, int) and isinstance(a, int) and min(b, a) >= 0):
-                x = x.slice(axis, larger(-b, 0), x.size(axis) - larger(-a, 0))
-        return x
+        return _cropped(x, amounts)
+    x = _cropped(x, amounts)
     for axis, (b, a) in enumerate(amounts):
         if (b, a) != (0, 0):
-            x = x.take(_sources(g.range(x.size(axis) + a, -b), g.value(x.size(axis)), mode), axis)
+            positions = g.range(x.size(axis) + larger(a, 0), -larger(b, 0))
+            x = x.take(_sources(positions, g.value(x.size(axis)), mode), axis)
+    return x
+
+
+def _cropped(x: Value, amounts: Sequence[tuple[Size, Size]]) -> Value:
+    """By the amounts that are negative."""
+    for axis, (before, after) in enumerate(amounts):
+        if not (isinstance(before, int) and isinstance(after, int) and min(before, after) >= 0):
+            x = x.slice(axis, larger(-before, 0), x.size(axis) - larger(-after, 0))
     return x
 
 

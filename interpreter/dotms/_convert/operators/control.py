@@ -8,32 +8,31 @@ from typing import Any
 from dotms._convert import flow
 from dotms._convert.emitter import END, Emitter, Value
 from dotms._convert.operators import arrays
-from dotms._convert.operators.registry import translates
+from dotms._convert.operators.registry import Body, translates
 from dotms._errors import UnsupportedError
-
-_Body = Callable[..., list[Value]]
 
 
 @translates("If")
-def if_(g: Emitter, condition: Value, *, then_branch: _Body, else_branch: _Body) -> Any:
-    return tuple(flow.branch(g, condition, then_branch, else_branch))
+def if_(g: Emitter, condition: Value, *, then_branch: Body, else_branch: Body) -> Any:
+    return tuple(flow.branch(g, condition, then_branch.translate, else_branch.translate))
 
 
 @translates("Loop")
-def loop(g: Emitter, most: Value | None, condition: Value | None, *state: Value, body: _Body, declared: int) -> Any:
+def loop(g: Emitter, most: Value | None, condition: Value | None, *state: Value, body: Body) -> Any:
     def step(index: Value, values: Sequence[Value]) -> list[Value]:
-        goes_on, *results = body(index, *values)
+        goes_on, *results = body.translate(index, *values)
         return [goes_on.reshape(), *results]
 
     count = END if most is None else most.items()[0]
     initial = [g.value(True) if condition is None else condition.reshape(), *state]
     test = None if condition is None else operator.itemgetter(0)
-    return tuple(flow.scan(g, count, initial, declared - len(state), step, test)[1:])
+    shapes = body.shapes[len(initial) :]
+    return tuple(flow.scan(g, count, initial, len(shapes), step, test, shapes)[1:])
 
 
 @translates("Scan")
 def scan(
-    g: Emitter, *inputs: Value, body: _Body, num_scan_inputs: int, declared: int, opset: int,
+    g: Emitter, *inputs: Value, body: Body, num_scan_inputs: int, declared: int, opset: int,
     scan_input_axes: Sequence[int] = (), scan_input_directions: Sequence[int] = (),
     scan_output_axes: Sequence[int] = (), scan_output_directions: Sequence[int] = (),
 ) -> Any:  # fmt: skip
@@ -45,13 +44,12 @@ def scan(
         rows.append((x.flip(axis or 0) if is_reversed else x).move_axis(axis or 0, 0))
 
     def step(index: Value, values: Sequence[Value]) -> list[Value]:
-        return body(*values, *(x.take(index) for x in rows))
+        return body.translate(*values, *(x.take(index) for x in rows))
 
     results = flow.scan(g, rows[0].size(0), state, declared - len(state), step)
     stacked = itertools.zip_longest(results[len(state) :], scan_output_axes, scan_output_directions)
-    return *results[: len(state)], *(
-        (y.flip(0) if is_reversed else y).move_axis(0, axis or 0) for y, axis, is_reversed in stacked
-    )
+    placed = [(y.flip(0) if is_reversed else y).move_axis(0, axis or 0) for y, axis, is_reversed in stacked]
+    return *results[: len(state)], *placed
 
 
 @translates("SequenceConstruct", "SequenceEmpty")
@@ -64,7 +62,7 @@ def sequence_construct(g: Emitter, *items: Value, dtype: int = 0) -> list[Value]
 def split_to_sequence(g: Emitter, x: Value, split: Value | None = None, *, axis: int, keepdims: int) -> list[Value]:
     if split is not None and split.rank:
         return list(arrays.split(g, x, split, axis=axis, declared=0))
-    each, length = 1 if split is None else int(split.array), x.length(axis)
+    each, length = 1 if split is None else int(split.array.item()), x.length(axis)
     parts = x.split(axis, [min(each, length - start) for start in range(0, length, each)])
     return [part.squeeze(axis) if split is None and not keepdims else part for part in parts]
 
@@ -80,6 +78,13 @@ def sequence_insert(g: Emitter, items: list[Value], item: Value, position: Value
     return [*items[:place], item, *items[place:]]
 
 
+@translates("SequenceErase")
+def sequence_erase(g: Emitter, items: list[Value], position: Value | None = None) -> list[Value]:
+    rest = list(items)
+    del rest[-1 if position is None else int(position.array.item())]
+    return rest
+
+
 @translates("SequenceLength")
 def sequence_length(g: Emitter, items: list[Value]) -> Value:
     return g.value(len(items))
@@ -88,3 +93,14 @@ def sequence_length(g: Emitter, items: list[Value]) -> Value:
 @translates("ConcatFromSequence")
 def concat_from_sequence(g: Emitter, items: list[Value], *, axis: int, new_axis: int) -> Value:
     return g.stack(items, axis) if new_axis else g.concat(items, axis)
+
+
+@translates("Optional", "OptionalGetElement")
+def optional(g: Emitter, x: Any = None, *, type: Any = None) -> Any:
+    """Whether an optional is empty must be known, and it must stay inside the model."""
+    return x
+
+
+@translates("OptionalHasElement")
+def optional_has_element(g: Emitter, x: Any = None) -> Value:
+    return g.value(x is not None)

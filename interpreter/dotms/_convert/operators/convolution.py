@@ -117,7 +117,7 @@ def conv_transpose(
             wanted = output_shape[i - len(axes)] - (x.length(2 + i) - 1) * axis.stride if output_shape else axis.stride
             total = axis.reach + extra - wanted
             axis = _shared(axis, max(total, 0), "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER")
-            extra -= min(total, 0)
+            extra -= min(total, 0) if output_shape else 0  # For SAME, onnxruntime adds no rows.
         axes[i] = axis._replace(after=axis.after - extra)  # Below zero, it adds rows.
     if len(axes) > 2:
         return _as_convolution(g, x, w, bias, axes, group)

@@ -18,7 +18,7 @@ _SAME = {
     "Neg": "Neg", "Not": "LogicalNot", "Reciprocal": "Reciprocal", "Round": "Round", "Sin": "Sin", "Sqrt": "Sqrt",
     "Add": "AddFusion", "Sub": "SubFusion", "Mul": "MulFusion", "And": "LogicalAnd", "Or": "LogicalOr",
     "Equal": "Equal", "Less": "Less", "LessOrEqual": "LessEqual", "Greater": "Greater",
-    "GreaterOrEqual": "GreaterEqual", "Max": "Maximum", "Min": "Minimum", "Sum": "AddFusion",
+    "GreaterOrEqual": "GreaterEqual", "Log1p": "Log1p", "Max": "Maximum", "Min": "Minimum", "Sum": "AddFusion",
 }  # fmt: skip
 _PLAIN_ACTIVATIONS = {"Sigmoid": "SIGMOID", "Tanh": "TANH", "Softplus": "SOFTPLUS", "HardSwish": "HSWISH"}
 _HALVINGS = 3  # They bring an angle within 0.2, where five terms of the series are exact in float32.
@@ -118,6 +118,11 @@ def clip(g: Emitter, x: Value, min: Any = None, max: Any = None) -> Value:
             return x.through(kind) if kind else x.through("HARD_TANH", min_val=low, max_val=high)
     x = x if bounds[0] is None else x.at_least(bounds[0])
     return x if bounds[1] is None else x.at_most(bounds[1])
+
+
+@translates("Expm1")
+def expm1(g: Emitter, x: Value) -> Any:
+    return (x * 0.5).through("TANH") * (g.ExpFusion(x) + 1)  # Nothing cancels near zero.
 
 
 @translates("Tan")

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from dotms._convert import flow
-from dotms._convert.emitter import Emitter, Value
+from dotms._convert.emitter import Emitter, Value, product
+from dotms._convert.operators.reductions import top_k
 from dotms._convert.operators.registry import translates
-from dotms._ir.dtypes import BOOL, INT32
+from dotms._ir.dtypes import BOOL, FLOAT64, INT32
 
 _COMBINING: dict[str, Callable[[Value, Value], Value]] = {
     "mul": operator.mul,
@@ -49,6 +50,11 @@ def scatter_nd(g: Emitter, x: Value, indices: Value, updates: Value, *, reductio
     updates = updates.reshape(rows.size(0), *x.sizes()[depth:])
     if reduction in ("none", "add"):
         return (g.TensorScatterAdd if reduction == "add" else g.ScatterNdUpdate)(x, rows, updates)
+    if reduction == "mean":  # Of the updates and the old element.
+        wide = x.dtype if x.dtype.kind == "f" else FLOAT64
+        total = g.TensorScatterAdd(x.cast(wide), rows, updates.cast(wide))
+        mean = total / g.TensorScatterAdd(g.full(x.sizes(), 1, wide), rows, g.full(updates.sizes(), 1, wide))
+        return mean if x.dtype == wide else g.Floor(mean).cast(x.dtype)
 
     def combine(index: Value, state: Sequence[Value]) -> list[Value]:
         row, update = rows.take(index.reshape(1)), updates.take(index.reshape(1))
@@ -64,6 +70,40 @@ def scatter_elements(
     own = (indices * 0 + g.range(indices.size(other)).along(other, x.rank) for other in range(x.rank))
     coordinates = [indices if other == x.axis(axis) else places for other, places in enumerate(own)]
     return scatter_nd(g, x, g.stack(coordinates, -1), updates, reduction=reduction)
+
+
+@translates("TensorScatter")
+def tensor_scatter(g: Emitter, cache: Value, update: Value, starts: Any = None, *, axis: int, mode: str) -> Any:
+    starts = g.full([cache.size(0)], 0, INT32) if starts is None else starts
+    places = starts.unsqueeze(1) + g.range(update.size(axis))
+    places = {"linear": places, "circular": places % cache.size(axis)}[mode]
+    rows = g.stack([places * 0 + g.range(cache.size(0)).unsqueeze(1), places], 2)
+    return scatter_nd(g, cache.move_axis(axis, 1), rows, update.move_axis(axis, 1)).move_axis(1, axis)
+
+
+@translates("Unique")
+def unique(g: Emitter, x: Value, *, sorted: int, axis: int | None = None) -> Any:
+    """Along an axis, it compares every slice with every other."""
+    x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
+    keys, groups = g.Unique(x if x.rank == 1 else _row_ranks(g, x.move_axis(axis, 0)), outputs=2)
+    count, rows = keys.size(0), groups.unsqueeze(1)
+    zeros, positions = g.full([count], 0, INT32), g.range(groups.size(0))
+    firsts = g.ScatterNdUpdate(zeros, rows.flip(0), positions.flip(0))  # The last write stays.
+    counts = g.TensorScatterAdd(zeros, rows, groups * 0 + 1)
+    if sorted:
+        order = top_k(g, keys, count, axis=0, largest=0)[1]
+        places = g.ScatterNdUpdate(zeros, order.unsqueeze(1), g.range(count))
+        firsts, groups, counts = firsts.take(order), places.take(groups), counts.take(order)
+    return x.take(firsts, axis), firsts, groups, counts
+
+
+def _row_ranks(g: Emitter, x: Value) -> Value:
+    """For each row, how many come before it in a dictionary's order."""
+    rows = x.reshape(x.size(0), product(x.sizes()[1:]))
+    signs = (rows.unsqueeze(1) > rows).cast(INT32) - (rows.unsqueeze(1) < rows).cast(INT32)
+    deciding = g.ArgMaxFusion(g.Abs(signs), axis=2, top_k=1, keep_dims=True)
+    made: Value = g.GatherD(signs, [2], deciding).at_least(0).reduce("Sum", 1, 2, keeps=False)
+    return made
 
 
 @translates("OneHot")

@@ -74,6 +74,47 @@ translates("GlobalAveragePool")(functools.partial(_global, "AvgPoolFusion", "Mea
 translates("GlobalMaxPool")(functools.partial(_global, "MaxPoolFusion", "Max"))
 
 
+@translates("GlobalLpPool")
+def global_lp_pool(g: Emitter, x: Value, *, p: int) -> Any:
+    total = g.PowFusion(g.Abs(x), g.value(p, x.dtype)).reduce("Sum", *range(2, x.rank))
+    return g.PowFusion(total, g.value(1 / p, x.dtype))
+
+
+@translates("MaxUnpool")
+def max_unpool(
+    g: Emitter, x: Value, indices: Value, shape: Value | None = None, *, kernel_shape: Sequence[int],
+    pads: Sequence[int] = (), strides: Sequence[int] = (),
+) -> Any:  # fmt: skip
+    axes = enumerate(axes_of(x, kernel_shape, strides, (), pads, "NOTSET"), 2)
+    spatial = [(x.size(place) - 1) * axis.stride + axis.kernel - axis.before - axis.after for place, axis in axes]
+    sizes = [*x.sizes()[:2], *spatial] if shape is None else shape.items()
+    return g.ScatterNdUpdate(g.full([product(sizes)], 0, x.dtype), indices.reshape(-1, 1), x.reshape(-1)).reshape(
+        *sizes
+    )
+
+
+@translates("Col2Im")
+def col_to_im(
+    g: Emitter, x: Value, image: Value, block: Value, *, dilations: Sequence[int] = (), pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Value:  # fmt: skip
+    count, sizes, kernel = image.length(), image.items(), block.items()
+    pads, strides, dilations = pads or [0] * 2 * count, strides or [1] * count, dilations or [1] * count
+    padded = [size + pads[i] + pads[count + i] for i, size in enumerate(sizes)]
+    places = g.value(0)  # In the padded image. Its axes are those of the block, then those of the block's positions.
+    for i, size in enumerate(padded):
+        taps = g.range(kernel[i]) * dilations[i]
+        starts = g.range((size - (kernel[i] - 1) * dilations[i] - 1) // strides[i] + 1) * strides[i]
+        places = places * size + taps.along(i, 2 * count) + starts.along(count + i, 2 * count)
+    planes = x.size(0), x.size(1) // product(kernel)
+    columns = x.reshape(product(planes), -1).transpose(1, 0)
+    blank = g.full([product(padded), product(planes)], 0, x.dtype)
+    y: Value = g.TensorScatterAdd(blank, places.reshape(-1, 1), columns).transpose(1, 0).reshape(*planes, *padded)
+    for i, size in enumerate(sizes):
+        y = y.slice(2 + i, pads[i], pads[i] + size) if any(pads) else y
+    return y
+
+
 def _floored(x: Value, axes: list[Axis], rounds_up: object) -> list[Axis]:
     """Rounding up is rounding down with more padding, but no window starts in that."""
     for i, axis in enumerate(axes := list(axes)) if rounds_up else ():

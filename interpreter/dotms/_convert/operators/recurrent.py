@@ -1,6 +1,7 @@
 """Recurrent layers: the format's own where they fit, and otherwise one step at a time."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,6 @@ from dotms._convert.operators.registry import translates
 _Function = Callable[[Value], Value]
 _Cell = Callable[[Value, Sequence[Value], int], Sequence[Value]]
 """From the input's share of the gates, the state and the direction, to the next state. Its first part is the output."""
-
 
 
 def _affine(g: Emitter, x: Value, alpha: float = 1.0, beta: float = 0.0) -> Value:
@@ -70,7 +70,8 @@ class _Layer:
             lengths = None
         names = [name.lower() for name in activations][: len(usual) * count] or usual * count
         given = {"alpha": list(activation_alpha), "beta": list(activation_beta)}
-        flat = [_function(g, name, given, clip) for name in names]
+        clips = itertools.cycle([clip, clip, None][: len(usual)])  # onnxruntime does not clip an LSTM's cell.
+        flat = [_function(g, name, given, next(clips)) for name in names]
         functions = [flat[index * len(usual) :][: len(usual)] for index in range(count)]
         bias = g.full([count, 2 * w.length(1)], 0, x.dtype) if bias is None else bias
         is_usual = names == usual * count and clip is None and lengths is None
@@ -86,11 +87,8 @@ class _Layer:
 
         def widened(rows: Value) -> Value:
             count, _, *rest = rows.sizes()
-            return (
-                rows.reshape(count, -1, hidden, *rest)
-                .pad([(0, extra), *[(0, 0)] * len(rest)])
-                .reshape(count, -1, *rest)
-            )
+            by_gate = rows.reshape(count, -1, hidden, *rest)
+            return by_gate.pad([(0, extra), *[(0, 0)] * len(rest)]).reshape(count, -1, *rest)
 
         weights = map(widened, (self.w, self.r.pad([(0, extra)]), self.bias))
         x, states = self.x.flip(0) if is_reversed else self.x, [state.pad([(0, extra)]) for state in self.states]

@@ -1,11 +1,12 @@
 """Reducing, ranking and scanning along axes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from dotms._convert import flow
 from dotms._convert.emitter import Emitter, Value, product
 from dotms._convert.operators.arrays import marks
 from dotms._convert.operators.registry import translates
@@ -83,6 +84,36 @@ def top_k(g: Emitter, x: Value, k: Any, *, axis: int, largest: int = 1, sorted: 
 @translates("CumSum")
 def cumulative_sum(g: Emitter, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Any:
     return g.CumSum(x, (axis.reshape(1) + x.rank) % x.rank, exclusive=exclusive, reverse=reverse)
+
+
+@translates("CumProd")
+def cumulative_product(g: Emitter, x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+    def along(place: int) -> Value:
+        y = _running_products(g, x.flip(place) if reverse else x, place, exclusive)
+        return y.flip(place) if reverse else y
+
+    return flow.choose(g, (axis + x.rank) % x.rank, range(x.rank), along)
+
+
+def _running_products(g: Emitter, x: Value, axis: int, exclusive: int) -> Value:
+    """Each step doubles the number of factors that an element holds."""
+    size = x.size(axis)
+    positions = g.range(size)
+
+    def shifted(y: Value, distance: Any) -> Value:
+        is_inside = (positions >= distance).along(axis, y.rank)
+        return g.where(is_inside, y.take((positions - distance).at_least(0), axis), 1)
+
+    def step(state: Sequence[Value]) -> Sequence[Value]:
+        distance, y = state
+        return [distance * 2, y * shifted(y, distance)]
+
+    state: Sequence[Value] = [g.value([1]), shifted(x, 1) if exclusive else x]
+    if not isinstance(size, int):
+        return flow.loop(g, state, lambda values: values[0] < size, step)[1]
+    for _ in range((size - 1).bit_length()):
+        state = step(state)
+    return state[1]
 
 
 def _along_one_axis(
