@@ -20,6 +20,17 @@ from dotms._ops.control.calls import Call, PartialFusion, Switch
 _MOST_UNROLLED = 16
 
 
+def checkpoint(g: Emitter) -> Callable[[], None]:
+    """A function that takes back all that has been added since."""
+    current, functions, nodes = g.current, len(g.functions), len(g.current.nodes)
+
+    def undo() -> None:
+        g.current = current
+        del g.functions[functions:], current.nodes[nodes:]
+
+    return undo
+
+
 def branch(g: Emitter, condition: Value, *sides: Callable[[], Sequence[Value]]) -> Sequence[Value]:
     """The results of the first side if the condition holds, else those of the second."""
     if condition.is_constant:
@@ -55,7 +66,7 @@ def loop(
     step: Callable[[Sequence[Value]], Sequence[Value]],
 ) -> Sequence[Value]:
     """The state once the test fails. If a step changes its shapes, it is made again with those sizes open."""
-    name, before, functions, nodes = g.name, g.current, len(g.functions), len(g.current.nodes)
+    name, undo = g.name, checkpoint(g)
     facts, opened = [_bare(value.known) for value in _tensors(state)], set[Dim]()
     while True:
         head = _function(g, "test", facts)
@@ -69,8 +80,8 @@ def loop(
         if all(new is old for new, old in zip(widened, facts, strict=True)):
             g.current = after
             return head.inputs
-        facts, g.current = widened, before
-        del g.functions[functions:], before.nodes[nodes:]
+        facts = widened
+        undo()
 
 
 def scan(

@@ -4,12 +4,14 @@ import functools
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import onnx
 
 import dotms._convert.operators  # noqa: F401
+from dotms._convert import flow
 from dotms._convert.emitter import Emitter, Value
 from dotms._convert.integers import Integers
 from dotms._convert.operators.registry import EXPANDED, TRANSLATIONS, UNROUNDED, Body
@@ -17,12 +19,13 @@ from dotms._convert.source import Source, stored_dtype
 from dotms._errors import Error, InvalidModelError, UnsupportedError
 from dotms._ir.dims import Undetermined, unknown
 from dotms._ir.dtypes import FLOAT16, FLOAT32
-from dotms._ir.facts import Fact
+from dotms._ir.facts import Fact, Opaque
 
 _Names: TypeAlias = MutableMapping[str, Any]  # To a Value, a list of them for a sequence, or a _Missing.
 _QUANTIZED = ("QuantizeLinear", "DequantizeLinear", "QLinear", "ConvInteger", "MatMulInteger", "MatMulNBits", "QGemm")
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, AttributeError, ArithmeticError)
 _DEEPEST = 64
+_MOST_FORKS = 3  # Each translates the rest of the graph up to four times.
 _MOST_NAMED = 5
 
 
@@ -42,6 +45,7 @@ class _Scope(NamedTuple):
     attributes: Mapping[str, onnx.AttributeProto] = {}  # Of the function that is being expanded.
     prefix: str = ""
     depth: int = 0
+    forks: int = 0
 
 
 class Translator:
@@ -49,6 +53,7 @@ class Translator:
         self._g, self._source, self.integers = g, source, Integers()
         self._functions = {(f.domain, f.name, getattr(f, "overload", "")): f for f in source.model.functions}
         self._refusals: dict[tuple[str, str], dict[str, None]] = {}
+        self._is_invalid = False  # Whether the first refusal is of a node that no runtime could run.
 
     def translate(self, inputs: Mapping[str, Value]) -> list[Value]:
         """The model's outputs. Raises one error that names every node which cannot be translated."""
@@ -58,10 +63,13 @@ class Translator:
             raise UnsupportedError(f"the model has opset {opsets['']}, and the installed onnx package knows {newest}")
         names = {name: self._constant(constants.pop(name), name) for name in list(constants)}
         scope = _Scope(ChainMap(names | dict(inputs)), opsets)
-        self._nodes(model.graph.node, scope)
+        try:
+            results = self._nodes(model.graph.node, [output.name for output in model.graph.output], scope)
+        except (_AfterRefusal, Error):
+            if not self._refusals:
+                raise
         if self._refusals:
             raise UnsupportedError("\n".join(["the model has nodes that cannot be converted:", *self._listing()]))
-        results = [_lookup(scope, output.name) for output in model.graph.output]
         for output, value in zip(model.graph.output, results, strict=True):
             if not isinstance(value, Value):
                 raise UnsupportedError(
@@ -82,16 +90,59 @@ class Translator:
             return _Missing(str(error))
         return self.integers.constant(self._g, array, name)
 
-    def _nodes(self, nodes: Iterable[onnx.NodeProto], scope: _Scope) -> None:
-        for node in nodes:
+    def _nodes(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Any]:
+        for index, node in enumerate(nodes):
+            undo = flow.checkpoint(self._g)
             self._g.name = name = scope.prefix + str(node.name or next(filter(None, node.output), node.op_type))
             try:
                 results = self._node(node, scope)
             except (Error, Undetermined, _AfterRefusal, *_MALFORMED) as error:
+                if not self._refusals:
+                    self._is_invalid = not isinstance(error, UnsupportedError | Undetermined)
                 if not isinstance(error, _AfterRefusal):
                     self._refusals.setdefault((node.op_type, _reason(error)), {})[name] = None
                 results = [self._stand_in(output) for output in node.output]
+            has_lost_rank = any(isinstance(value, Value) and isinstance(value.known, Opaque) for value in results)
+            if node.op_type == "If" and has_lost_rank and nodes[index + 1 :] and scope.forks < _MOST_FORKS:
+                undo()
+                return self._fork(node, nodes[index + 1 :], outputs, scope._replace(forks=scope.forks + 1))
             scope.names.update(zip(node.output, results, strict=False))
+        return [_lookup(scope, output) if output else None for output in outputs]
+
+    def _fork(
+        self, node: onnx.NodeProto, rest: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope
+    ) -> list[Any]:
+        """For an If whose sides differ in rank: each side gets its own copy of the rest of the graph.
+
+        Often the rest only suits one, as after PyTorch's `squeeze`. Then the other fails the run, as the source does.
+        """
+        g, name, condition = self._g, self._g.name, _lookup(scope, node.input[0]).reshape()
+        graphs = {each.name: scope.attributes.get(each.ref_attr_name, each).g for each in node.attribute}
+
+        def side(graph: onnx.GraphProto, required: Value | None = None) -> list[Any]:
+            results, g.name = self._subgraph(graph, scope), name
+            if required is not None:  # A node that nothing reads would be dropped.
+                results[0] = g.Where(g.Assert(required), results[0], results[0])
+            names = scope.names.new_child(dict(zip(node.output, results, strict=False)))
+            return self._nodes(rest, outputs, scope._replace(names=names))
+
+        then, otherwise = (functools.partial(side, graphs[key]) for key in ("then_branch", "else_branch"))
+        are_valid, g.name = (self._is_valid(then), self._is_valid(otherwise)), name
+        if are_valid == (True, False):
+            return then(condition)
+        if are_valid == (False, True):
+            return otherwise(g.LogicalNot(condition))
+        return list(flow.branch(g, condition, then, otherwise))
+
+    def _is_valid(self, translate: Callable[[], object]) -> bool:
+        """A trial, which leaves nothing behind."""
+        undo, before = flow.checkpoint(self._g), (self._refusals, self._is_invalid)
+        self._refusals, self._is_invalid = {}, False
+        with suppress(_AfterRefusal, UnsupportedError):
+            translate()
+        is_invalid, (self._refusals, self._is_invalid) = self._is_invalid, before
+        undo()
+        return not is_invalid
 
     def _node(self, node: onnx.NodeProto, scope: _Scope) -> Sequence[Any]:
         domain = "" if node.domain == "ai.onnx" else node.domain
@@ -113,7 +164,7 @@ class Translator:
         halves = _half_outputs(schema, inputs, len(node.output))
         if not halves:
             return self._standard(node, schema, inputs, attributes, scope)
-        wide = [value.cast(FLOAT32) if _is_half(value) else value for value in inputs]
+        wide = [value.cast(FLOAT32) if value is not None and _is_half(value) else value for value in inputs]
         results = enumerate(self._standard(node, schema, wide, attributes, scope))
         return [value.cast(FLOAT16) if i in halves and value is not None else value for i, value in results]
 
@@ -167,19 +218,18 @@ class Translator:
         self, function: onnx.FunctionProto, inputs: list[Any], attributes: Mapping[str, Any], outer: _Scope
     ) -> list[Any]:
         names = ChainMap(dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False)))
-        scope = _Scope(
-            names, {**outer.opsets, **_opsets(function.opset_import)}, attributes, f"{self._g.name}/", outer.depth
-        )
+        opsets = {**outer.opsets, **_opsets(function.opset_import)}
+        scope = _Scope(names, opsets, attributes, f"{self._g.name}/", outer.depth, outer.forks)
         made = {name for node in function.node for name in node.output}.union(function.input)
         return self._body(function.node, [name if name in made else "" for name in function.output], scope)
 
-    def _body(self, nodes: Iterable[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Any]:
+    def _body(self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: _Scope) -> list[Any]:
         if scope.depth > _DEEPEST:
             raise InvalidModelError("its functions call each other without end")
         name = self._g.name
-        self._nodes(nodes, scope._replace(depth=scope.depth + 1))
+        results = self._nodes(nodes, outputs, scope._replace(depth=scope.depth + 1))
         self._g.name = name
-        return [_lookup(scope, output) if output else None for output in outputs]
+        return results
 
     def _stand_in(self, name: str) -> Value | _Missing:
         """With the type that ONNX infers, later nodes can be tried too, so that one message names all the refusals."""

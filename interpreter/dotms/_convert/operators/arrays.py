@@ -154,7 +154,9 @@ def per_axis(g: Emitter, values: Value, axes: Any, defaults: Value) -> Value:
 
 @translates("Transpose")
 def transpose(g: Emitter, x: Value, *, perm: Sequence[int] | None = None) -> Value:
-    return x.transpose(*(reversed(range(x.rank)) if perm is None else perm))
+    if perm is not None and sorted(map(x.axis, perm)) != list(range(x.rank)):  # The format would mend it in silence.
+        raise ValueError(f"{perm} is not an order of {x.rank} axes")
+    return x.transpose(*(reversed(range(x.rank)) if perm is None else map(x.axis, perm)))
 
 
 @translates("Expand")

@@ -12,12 +12,12 @@ from dotms._ir.dtypes import INT32, Array, DType
 
 @translates("BitwiseNot")
 def bitwise_not(g: Emitter, x: Value) -> Value:
-    return ~np.zeros((), x.dtype) - x
+    return g.value(~np.zeros((), x.dtype)) - x
 
 
 def _place_values(dtype: DType) -> Array:
     """The last is negative for a signed type."""
-    values = np.left_shift(np.ones((), dtype), np.arange(8 * dtype.itemsize, dtype=dtype))
+    values: Array = np.left_shift(np.ones((), dtype), np.arange(8 * dtype.itemsize, dtype=dtype))
     return values.astype(INT32) if dtype.itemsize < INT32.itemsize else values
 
 

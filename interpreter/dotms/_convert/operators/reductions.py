@@ -48,6 +48,8 @@ def _reduce(
         return g.ReduceFusion(terms, axes, mode=f"Reduce{mode}", keep_dims=keeps)
 
     if not axes.is_constant and axes.length() and not keepdims:  # So that the rank is known.
+        if axes.length() == x.rank:
+            return _reduce(kind, g, x, axes, keepdims=1).reshape()
         is_kept = 1 - marks(g, axes, x.rank).reduce("Sum", 0, keeps=False)
         order = g.TopKFusion(is_kept, [x.rank - axes.length()], axis=-1, outputs=2)[1]
         made: Value = g.Reshape(_reduce(kind, g, x, axes, keepdims=1), g.Shape(x).take(order))

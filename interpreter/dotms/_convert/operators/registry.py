@@ -34,8 +34,8 @@ EXPANDED = [
 
 UNROUNDED = frozenset([
     "CastLike", "Compress", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements",
-    "GatherND", "Identity", "LinearAttention", "Loop", "Pad", "Reshape", "Scan", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile",
-    "Transpose", "Unsqueeze", "Where",
+    "GatherND", "Identity", "LinearAttention", "Loop", "Pad", "Reshape", "Scan", "Slice", "SpaceToDepth", "Split",
+    "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where",
 ])  # fmt: skip
 """These take float16 as it is: they only pass elements on, or their definitions say where to round."""
 

@@ -17,7 +17,7 @@ from dotms._ir.dtypes import INT32
 class _Tap(NamedTuple):
     """One neighbour of each place, along one axis."""
 
-    index: Value
+    pixel: Value
     weight: Value
 
 
@@ -28,7 +28,7 @@ def _weighted_corners(x: Value, images: Value, taps: Sequence[Sequence[_Tap]]) -
     for corner in itertools.product(*taps):
         row = images
         for tap, size in zip(corner, sizes, strict=True):
-            row = row * size + tap.index
+            row = row * size + tap.pixel
         weight = functools.reduce(operator.mul, (tap.weight for tap in corner))
         yield pixels.take(row) * weight.unsqueeze(-1)
 

@@ -19,7 +19,7 @@ def dft(
     """A matrix product, so its cost grows with the square of the length."""
 
     def along(place: int) -> Value:
-        whole = larger(2 * (x.size(place) - 1), 1) if inverse and onesided else x.size(place)
+        whole = 2 * (x.size(place) - 1) if inverse and onesided else x.size(place)
         count = whole if length is None else length.items()[0]
         return _transformed(g, x.move_axis(place, -2), count, inverse, onesided).move_axis(-2, place)
 
@@ -43,15 +43,15 @@ def _transformed(g: Emitter, x: Value, length: Size, inverse: int, onesided: int
     """Along the last axis but one."""
     if isinstance(length, int) and length > _LONGEST:
         raise UnsupportedError(f"it is a matrix product here, which is too large for more than {_LONGEST:,} points")
-    half = length // 2 + 1
+    half, period = length // 2 + 1, larger(length, 1)
     taken = half if inverse and onesided else length
     x = x.slice(-2, 0, taken)
     sources, targets = g.range(x.size(-2)).unsqueeze(1), g.range(half if onesided and not inverse else length)
-    turns = sources * targets % length
-    cos, sin = (table.take(turns) for table in _circle(g, length, x.dtype))
+    turns = sources * targets % period
+    cos, sin = (table.take(turns) for table in _circle(g, period, x.dtype))
     sin = sin if inverse else -sin
     if inverse and onesided:  # Each frequency also stands for its mirror image, unless it is its own.
-        copies = 2 - (2 * sources % length).equals(0).cast(x.dtype)
+        copies = 2 - (2 * sources % period).equals(0).cast(x.dtype)
         rows = [(cos * copies).unsqueeze(2), (-sin * copies).unsqueeze(2)]
     else:
         rows = [g.stack([cos, sin], 2), g.stack([-sin, cos], 2)]
