@@ -51,6 +51,7 @@ class Value:
     __sub__, __rsub__ = _binary("SubFusion"), _binary("SubFusion", is_reflected=True)
     __truediv__, __rtruediv__ = _binary("DivFusion"), _binary("DivFusion", is_reflected=True)
     __floordiv__, __mod__ = _binary("FloorDiv"), _binary("FloorMod")  # Of integers, only for those that are positive.
+    __rfloordiv__ = _binary("FloorDiv", is_reflected=True)
     __lt__, __le__, __gt__, __ge__ = map(_binary, ("Less", "LessEqual", "Greater", "GreaterEqual"))
     __and__, __or__ = _binary("LogicalAnd"), _binary("LogicalOr")
     equals, at_least, at_most = map(_binary, ("Equal", "Maximum", "Minimum"))

@@ -1,6 +1,7 @@
 """Run the source in onnxruntime and the result in dotms, and compare them."""
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,7 @@ _TOLERANCE = 1e-3  # Of an output's largest value. Beyond it, the layers are com
 _HALF_TOLERANCE = 2e-2
 _LARGEST_INTEGERS = (7, 1)  # The first tries more, and has no 0 to divide by. The second suits any index or flag.
 _UNOPTIMIZED = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+_LARGEST_REFERENCE = 2**20  # Bytes of model and inputs. That evaluator loops in Python, and cannot be stopped.
 _TIMEOUT = 60.0  # Random inputs may keep a loop going for ever.
 
 
@@ -66,14 +68,9 @@ def _source_runner(source: Source, inputs: Sequence[Tensor]) -> Callable[[Sequen
     options.add_session_config_entry("session.disable_prepacking", "1")
     with blaming_onnxruntime(source.path):
         session = onnxruntime.InferenceSession(source.path, options, ["CPUExecutionProvider"])
-    types = {given.name: given.type.tensor_type.elem_type for given in source.model.graph.input}
-
-    def as_declared(tensor: Tensor, x: Array) -> Array:
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(types[tensor.name])
-        return recoded(x.transpose(TO_NCHW) if is_turned(tensor) else x, bytes.decode).astype(dtype, order="C")
 
     def run(arrays: Sequence[Array]) -> list[Array]:
-        feeds = {tensor.name: as_declared(tensor, x) for tensor, x in zip(inputs, arrays, strict=True)}
+        feeds = _feeds(source, inputs, arrays)
         running = onnxruntime.RunOptions()
         running.log_severity_level = SILENT
         timer = threading.Timer(_TIMEOUT, setattr, (running, "terminate", True))
@@ -85,6 +82,17 @@ def _source_runner(source: Source, inputs: Sequence[Tensor]) -> Callable[[Sequen
             timer.cancel()
 
     return run
+
+
+def _feeds(source: Source, inputs: Sequence[Tensor], arrays: Sequence[Array]) -> dict[str, Array]:
+    """The result's inputs as the source takes them."""
+    types = {given.name: given.type.tensor_type.elem_type for given in source.model.graph.input}
+
+    def as_declared(tensor: Tensor, x: Array) -> Array:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(types[tensor.name])
+        return recoded(x.transpose(TO_NCHW) if is_turned(tensor) else x, bytes.decode).astype(dtype, order="C")
+
+    return {tensor.name: as_declared(tensor, x) for tensor, x in zip(inputs, arrays, strict=True)}
 
 
 def _random_inputs(model: Model, largest: int, max_memory: int) -> list[Array]:
@@ -133,8 +141,25 @@ def verified_error(source: Source, model: Model, sample: Sample, max_memory: int
         notes.append("The check says little, since the outputs were empty, zero or NaN. Give real inputs.")
     if error <= (_HALF_TOLERANCE if any(x.dtype == np.float16 for x in sample.outputs) else _TOLERANCE):
         return error, notes
+    if (second := _reference_error(source, model, sample, max_memory)) <= _TOLERANCE:
+        return second, [*notes, f"It matches ONNX's reference evaluator, but is off by {error:.2g} from onnxruntime."]
     layers = diff(Interpreter(model, max_memory=max_memory), source.path, sample.inputs)
     if layers.agrees and error < np.inf and all(layer.status == "agrees" for layer in layers.layers if layer.is_output):
         return error, [*notes, "Each layer agrees with the source, but the network magnifies their rounding."]
     where = f" at node {first.node!r} ({first.op})" if (first := layers.first_departure) else ""
     raise UnsupportedError(f"the converted model departs from the source{where}: its outputs are off by {error:.2g}")
+
+
+def _reference_error(source: Source, model: Model, sample: Sample, max_memory: int) -> float:
+    """onnxruntime departs from the standard in a few forms, so ONNX's own evaluator has a say before a refusal."""
+    from onnx.reference import ReferenceEvaluator
+
+    if sum(x.nbytes for x in sample.inputs) + source.path.stat().st_size > _LARGEST_REFERENCE or source.weight_files:
+        return np.inf
+    feeds = _feeds(source, stored_graph(model).inputs, sample.inputs)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            outputs = [np.asarray(y) for y in ReferenceEvaluator(str(source.path)).run(None, feeds)]
+    except Exception:  # It lacks many forms, and raises all kinds of errors for them.
+        return np.inf
+    return largest_error(model, Sample(sample.inputs, outputs), max_memory)
