@@ -86,13 +86,14 @@ def unique(g: Emitter, x: Value, *, sorted: int, axis: int | None = None) -> Any
     """Along an axis, it compares every slice with every other."""
     x, axis = (x.reshape(-1), 0) if axis is None else (x, axis)
     keys, groups = g.Unique(x if x.rank == 1 else _row_ranks(g, x.move_axis(axis, 0)), outputs=2)
-    count, rows = keys.size(0), groups.unsqueeze(1)
-    zeros, positions = g.full([count], 0, INT32), g.range(groups.size(0))
-    firsts = g.ScatterNdUpdate(zeros, rows.flip(0), positions.flip(0))  # The last write stays.
+    count = g.concat([groups + 1, g.vector(0)], 0).reduce("Max", 0)  # The official runtime never shortens `keys`.
+    rows, positions, zeros = groups.unsqueeze(1), g.range(groups.size(0)), g.full([count], 0, INT32)
+    # The last write stays. The official ScatterNdUpdate writes over its input, so it must not get `zeros`.
+    firsts = g.ScatterNdUpdate(g.full([count], -1, INT32), rows.flip(0), positions.flip(0))
     counts = g.TensorScatterAdd(zeros, rows, groups * 0 + 1)
     if sorted:
-        order = top_k(g, keys, count, axis=0, largest=0)[1]
-        places = g.ScatterNdUpdate(zeros, order.unsqueeze(1), g.range(count))
+        order = top_k(g, keys.slice(0, 0, count), count, axis=0, largest=0)[1]
+        places = g.TensorScatterAdd(zeros, order.unsqueeze(1), g.range(count))
         firsts, groups, counts = firsts.take(order), places.take(groups), counts.take(order)
     return x.take(firsts, axis), firsts, groups, counts
 
