@@ -24,6 +24,7 @@ class Entrant:
     engine: str
     python: Path
     variables: dict[str, str] = field(default_factory=dict)
+    folder: Path | None = None  # If it runs another file of the same network.
 
 
 def entrant(root: Path, engine: str, **variables: str) -> Entrant:
@@ -41,7 +42,7 @@ def race(folder: Path, entrants: Mapping[str, Entrant], threads: int, rounds: in
         for name, each in entrants.items():
             if not each.python.exists():
                 continue
-            command = [str(each.python), str(HERE / "worker.py"), each.engine, str(folder), str(threads)]
+            command = [str(each.python), str(HERE / "worker.py"), each.engine, str(each.folder or folder), str(threads)]
             variables = os.environ | {"OPENBLAS_NUM_THREADS": str(threads)} | each.variables
             pipe, log = subprocess.PIPE, stack.enter_context(tempfile.TemporaryFile())
             worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, bufsize=0, env=variables)

@@ -18,11 +18,12 @@ from dotms._infer.inputs import input_facts
 from dotms._ir.dtypes import FLOAT32
 from dotms._ir.graph import VERSION_PREFIX, Graph, Node, Origin
 from dotms._ir.limits import MAX_RANK
-from dotms._ir.tensor import Layout, Tensor
+from dotms._ir.tensor import Layout, Tensor, constant
 from dotms._model import as_shape
 from dotms._ops.array.queries import Shape
 from dotms._ops.array.reshape import Reshape
 from dotms._ops.array.transpose import Transpose
+from dotms._ops.control.calls import PartialFusion
 from dotms._prepare.control.functions import make_functions
 from dotms._tools.lint.labels import TO_NCHW, TO_NHWC
 from dotms._write.contents import new_constant
@@ -49,7 +50,7 @@ def assemble(source: Source, shapes: _Shapes, *, nhwc: bool, max_memory: int) ->
     graph = pruned(Graph(replace(_ORIGIN, name=source.path.stem), tuple(tensors), results, tuple(subgraphs)))
     del g, translator, inputs, results  # They hold the weights that folding has replaced.
     graph = optimize(make_functions(graph), max_memory)
-    return _named(_with_own_outputs(graph), [output.name for output in source.model.graph.output])
+    return _named(_with_arguments(_with_own_outputs(graph)), [output.name for output in source.model.graph.output])
 
 
 def is_turned(tensor: Tensor) -> bool:
@@ -112,6 +113,18 @@ def _with_own_outputs(graph: Graph) -> Graph:
     finished = replace(last, outputs=tuple(outputs), nodes=(*last.nodes, *copies))
     subgraphs = tuple(finished if subgraph is last else subgraph for subgraph in graph.subgraphs)
     return replace(graph, outputs=finished.outputs, subgraphs=subgraphs)
+
+
+def _with_arguments(graph: Graph) -> Graph:
+    """The official runtime refuses to call a subgraph with nothing, so such a one gets a parameter that it ignores."""
+
+    def bound(node: Node) -> list[Node]:
+        is_bare = isinstance(node.op, PartialFusion) and not node.inputs
+        return [replace(node, inputs=(constant(f"{node.name}/unused", np.zeros(1, FLOAT32)),)) if is_bare else node]
+
+    main, *others = graph.with_nodes(bound).subgraphs
+    called = (replace(each, inputs=each.inputs or (Tensor(f"{each.name}/unused"),)) for each in others)
+    return replace(graph, subgraphs=(main, *called))
 
 
 def _named(graph: Graph, output_names: Sequence[str]) -> Graph:

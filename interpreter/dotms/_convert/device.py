@@ -13,7 +13,8 @@ from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.queries import Shape
 from dotms._ops.array.reshape import Reshape, Squeeze, Unsqueeze
 from dotms._ops.array.transpose import Transpose
-from dotms._ops.math.arithmetic import DivFusion, FloorDiv, MulFusion, SubFusion
+from dotms._ops.math.activation import PReLUFusion
+from dotms._ops.math.arithmetic import AddFusion, DivFusion, FloorDiv, Maximum, Minimum, MulFusion, SubFusion
 from dotms._ops.math.reduction import ReduceFusion, ReduceMode
 from dotms._ops.math.unary import Cos, Neg, Rsqrt, Sin, Sqrt, Square
 from dotms._ops.nn.convolution import Conv2DFusion
@@ -75,7 +76,15 @@ def _even_padding(g: Rewriter, node: Node) -> Tensor | None:
     return g.add(replace(op, pad_list=(0, 0, 0, 0)), padded, *node.inputs[1:])
 
 
-DEVICE_RULES: list[Rule] = [_exact_root, _even_padding, _cosine, _largest, _single_choices, _size_division]
+def _open_prelu(g: Rewriter, node: Node) -> Tensor | None:
+    """The official PReLU counts its channels when the model is loaded, which fails if any size is open."""
+    if node.op != PReLUFusion() or g.fact(x := node.inputs[0]).is_static or not g.is_float(x):
+        return None
+    zero = np.zeros((), FLOAT32)
+    return g.add(AddFusion(), g.add(Maximum(), x, zero), g.add(MulFusion(), g.add(Minimum(), x, zero), node.inputs[1]))
+
+
+DEVICE_RULES: list[Rule] = [_open_prelu, _exact_root, _even_padding, _cosine, _largest, _single_choices, _size_division]
 
 
 def with_image_labels(graph: Graph) -> Graph:

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from dotms._convert.device import DEVICE_RULES, with_image_labels
+from dotms._convert.idioms import IDIOM_RULES, SIZE_RULES
 from dotms._convert.layout import LAYOUT_RULES
 from dotms._infer.graph import infer_graph
 from dotms._infer.inputs import input_facts
-from dotms._ir.dims import is_unknown
+from dotms._ir.dims import Dim, is_unknown
 from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor
 from dotms._ops.array.gather import Gather
 from dotms._ops.array.joining import Concat
 from dotms._ops.array.queries import Shape
-from dotms._ops.array.reshape import Reshape
+from dotms._ops.array.reshape import Reshape, Squeeze, Unsqueeze
+from dotms._ops.array.transpose import Transpose
 from dotms._ops.fused import Regroup
 from dotms._ops.math.activation import Activation
 from dotms._ops.math.activation_type import ActivationType
@@ -34,7 +36,8 @@ _CLAMPS: dict[object, ActivationType] = {(0, np.inf): ActivationType.RELU, (0, 6
 def optimize(graph: Graph, max_memory: int) -> Graph:
     patterns = [canonical.arithmetic, activations.recognise, norms.recognise_layer_norm]
     passes: list[list[Rule]] = [
-        [*TIDYING, folding.reshape_by_own_sizes, transposes.sink, transposes.sink_squeeze, *LAYOUT_RULES, *patterns],
+        [*TIDYING, *IDIOM_RULES, *patterns],  # First, since a transpose that sinks into a pattern hides it.
+        [*TIDYING, *SIZE_RULES, folding.reshape_by_own_sizes, *LAYOUT_RULES, *patterns],
         [*TIDYING, weights.hoist_scalar, weights.absorb_affine, weights.absorb_padding, _transpose_as_reshape],
         [*TIDYING, folding.reshape_by_own_sizes, _scale, _fused_clamp],
         [folding.constant_inputs, folding.repeated, _reshape, *DEVICE_RULES],
@@ -56,11 +59,13 @@ def _transpose_as_reshape(g: Rewriter, node: Node) -> Tensor | None:
 
 
 def _scale(g: Rewriter, node: Node) -> Tensor | None:
-    """A batch norm that no layer could absorb is one pass."""
+    """A batch norm that no layer could absorb is one pass. The official kernel does not load if a size is open."""
     if node.op != AddFusion() or not (product := g.made_by(node.inputs[0], MulFusion)) or product[0] != MulFusion():
         return None
     (x, factor), offset = product[1].inputs, node.inputs[1]
     terms = list(map(g.fact, (factor, offset)))
+    if not g.fact(x).is_static:
+        return None
     if not (factor.is_constant and offset.is_constant and g.is_float(x) and (channels := g.fact(x).shape[-1:])):
         return None
     if any((term.size,) != channels or term.shape[-1:] != channels or term.rank > g.fact(x).rank for term in terms):
@@ -79,19 +84,45 @@ def _fused_clamp(g: Rewriter, node: Node) -> Tensor | None:
 
 
 def _reshape(g: Rewriter, node: Node) -> Tensor | None:
-    """A constant shape can copy sizes that keep their place, and leave one more to be worked out."""
+    """In a form from which inference gets the sizes back, and without computing a shape if that can be avoided."""
     if not isinstance(node.op, Regroup):
         return None
     (x,), entries = node.inputs, node.op.entries
+    before, after = g.fact(x).shape, g.fact(node.outputs[0]).shape
     open_axes = [axis for axis, (_, sources) in enumerate(entries) if sources]
-    # A 0 is taken as it stands if the tensor is empty, which sizes that come from data often make it.
-    may_copy = len(open_axes) > 1 and not any(map(is_unknown, g.fact(x).shape))
-    copied = [axis for axis in open_axes if may_copy and entries[axis] == (1, (axis,))]
-    if len(open_axes) - len(copied) <= 1 and all(factor for factor, _ in entries):
-        sizes = (0 if axis in copied else -1 if sources else factor for axis, (factor, sources) in enumerate(entries))
+    sizes = [-1 if sources else factor for factor, sources in entries]
+    if after and len(open_axes) <= 1 and all(factor for factor, _ in entries):
         return g.add(Reshape(), x, int32(*sizes))
-    parts = [_size(g, x, *entry) for entry in entries]
-    return g.add(Reshape(), x, g.add(Concat(0), *parts))
+    if added := _extra_axes(after, before):
+        return g.add(Unsqueeze(added), x)
+    if dropped := _extra_axes(before, after):
+        return g.add(Squeeze(dropped), x)
+    if (added := _extra_axes(after, long := [size for size in before if size != 1])) and len(long) < len(before):
+        return g.add(Unsqueeze(added), g.add(Squeeze(_extra_axes(before, long)), x))
+    # A 0 copies a size unless the tensor is empty, as a cache or a selection may well be. With a -1, that is an error.
+    copied = [axis for axis in open_axes if entries[axis] == (1, (axis,))]
+    rest = [axis for axis in open_axes if axis not in copied] or [axis for axis in range(len(after)) if sizes[axis] > 0]
+    if len(open_axes) - len(copied) <= 1 and rest and 0 not in sizes and _is_layer_result(g, x):
+        sizes = [0 if axis in copied else -1 if axis == rest[0] else size for axis, size in enumerate(sizes)]
+        return g.add(Reshape(), x, int32(*sizes))
+    return g.add(Reshape(), x, g.add(Concat(0), *(_size(g, x, *entry) for entry in entries)))
+
+
+def _extra_axes(longer: Sequence[Dim], shorter: Sequence[Dim]) -> tuple[int, ...]:
+    """The axes of size 1 that are all the difference, if there are such."""
+    left, extra = list(shorter), []
+    for axis, size in enumerate(longer):
+        if left[:1] == [size]:
+            del left[0]
+        else:
+            extra.append(axis)
+    return tuple(extra) if not left and all(longer[axis] == 1 for axis in extra) else ()
+
+
+def _is_layer_result(g: Rewriter, x: Tensor) -> bool:
+    source = found[1].inputs[0] if (found := g.made_by(x, Transpose, uses=None)) else x
+    node = g.producer(source)
+    return bool(node and isinstance(node.op, MatMulFusion | Conv2DFusion)) and not any(map(is_unknown, g.fact(x).shape))
 
 
 def _size(g: Rewriter, x: Tensor, factor: int, axes: Sequence[int]) -> Tensor:

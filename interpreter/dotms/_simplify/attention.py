@@ -129,8 +129,8 @@ def share_heads(g: Rewriter, node: Node) -> Tensor | None:
     if not isinstance(node.op, ScaledAttention):
         return None
     q, *operands = node.inputs[:3]
-    shared = [_before_repeating(g, tensor, g.fact(q).shape[-3:-2]) or tensor for tensor in operands]
-    return g.add(node.op, q, *shared, *node.inputs[3:]) if shared != operands else None
+    keys, values = (_before_repeating(g, tensor, g.fact(q).shape[-3:-2]) for tensor in operands)
+    return g.add(node.op, q, keys, values, *node.inputs[3:]) if keys and values else None  # The kernel needs both.
 
 
 def _before_repeating(g: Rewriter, tensor: Tensor, heads: Shape) -> Tensor | None:

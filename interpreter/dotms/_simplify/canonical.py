@@ -21,6 +21,7 @@ from dotms._ops.math.arithmetic import (
     EltwiseMode,
     FusedArithmetic,
     Maximum,
+    Minimum,
     MulFusion,
     PowFusion,
     RealDiv,
@@ -96,6 +97,21 @@ def activation(g: Rewriter, node: Node) -> Tensor | None:
             hard_tanh = Activation(ActivationType.HARD_TANH, min_val=low, max_val=high)
             return None if low == _SMALLEST_NORMAL else g.add(hard_tanh, x)  # HARD_TANH reads that as no bound.
     return None
+
+
+def parametric_relu(g: Rewriter, node: Node) -> Tensor | None:
+    """`max(x, 0) + min(x, 0) * slopes`, with one slope per channel."""
+    if node.op != AddFusion() or not (above := g.made_by(node.inputs[0], Maximum)):
+        return None
+    if not (product := g.made_by(node.inputs[1], MulFusion)) or product[0] != MulFusion():
+        return None
+    x, slopes = above[1].inputs[0], product[1].inputs[1]
+    if not (below := g.made_by(product[1].inputs[0], Minimum)) or below[1].inputs[0] is not x:
+        return None
+    if any(g.scalar(side[1].inputs[1]) != 0 or g.fact(side[1].inputs[1]).rank for side in (above, below)):
+        return None
+    is_plain = isinstance(slopes.data, np.ndarray) and g.is_float(slopes) and np.isfinite(slopes.data).all()
+    return g.add(PReLUFusion(), x, slopes) if is_plain and g.fact(slopes).shape == g.fact(x).shape[-1:] else None
 
 
 def per_channel_affine(g: Rewriter, node: Node) -> Tensor | None:

@@ -72,11 +72,14 @@ def reshape_by_own_sizes(g: Rewriter, node: Node) -> Tensor | None:
     if (earlier := g.made_by(x, Regroup, uses=None)) and g.fact(earlier[1].inputs[0]).size == g.fact(x).size:
         sources.insert(0, earlier[1].inputs[0])
     for source in sources:
-        before = g.fact(source).shape
-        entries = [entry for dim in after if (entry := _as_product(dim, before))]
-        if len(entries) == len(after):
-            return source if before == after else g.add(Regroup(tuple(entries)), source)
+        if regroup := regrouping(before := g.fact(source).shape, after):
+            return source if before == after else g.add(regroup, source)
     return None
+
+
+def regrouping(before: Shape, after: Shape) -> Regroup | None:
+    entries = [entry for dim in after if (entry := _as_product(dim, before))]
+    return Regroup(tuple(entries)) if len(entries) == len(after) else None
 
 
 def _as_product(dim: Dim, shape: Shape) -> tuple[int, tuple[int, ...]] | None:

@@ -4,18 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dotms._ir.dims import product
 from dotms._ir.facts import ints
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ops.array.joining import Concat
 from dotms._ops.array.padding import PadFusion
-from dotms._ops.array.reshape import Squeeze, Unsqueeze
+from dotms._ops.array.reshape import Reshaping, Squeeze, Unsqueeze
 from dotms._ops.array.transpose import Transpose, permutation
 from dotms._ops.fused import Regroup
 from dotms._ops.math.reduction import ReduceFusion
 from dotms._ops.nn.softmax import Softmax
 from dotms._ops.quantized import Quantized
 from dotms._ops.rules import with_dim
+from dotms._simplify.folding import regrouping
 from dotms._simplify.rewriter import Declined, Rewriter, int32
 
 _Perm = tuple[int, ...]
@@ -36,6 +38,21 @@ def merge(g: Rewriter, node: Node) -> Tensor | None:
     if (earlier := g.producer(node.inputs[0])) and (first := perm_of(g, earlier)):
         return g.add(Transpose(), earlier.inputs[0], int32(*(first[axis] for axis in perm)))
     return None
+
+
+def swap_in_place(g: Rewriter, node: Node) -> Tensor | None:
+    """PyTorch transposes attention's keys by joining their leading axes, swapping, and parting those again."""
+    if not isinstance(node.op, Reshaping) or not (swap := g.made_by(node.inputs[0], Transpose)):
+        return None
+    if perm_of(g, swap[1]) != (0, 2, 1) or not (joined := g.made_by(swap[1].inputs[0], Regroup)):
+        return None
+    source, shape = joined[1].inputs[0], g.fact(node.outputs[0]).shape
+    if len(shape) < 4 or shape[-2:] != g.fact(node.inputs[0]).shape[1:] or product(shape) != g.fact(source).size:
+        return None
+    order = (*range(len(shape) - 2), len(shape) - 1, len(shape) - 2)
+    if not (regroup := regrouping(g.fact(source).shape, tuple(shape[axis] for axis in order))):
+        return None
+    return g.add(Transpose(), g.add(regroup, source), int32(*order))
 
 
 def sink(g: Rewriter, node: Node) -> Tensor | None:
@@ -91,6 +108,13 @@ def _long_axes(g: Rewriter, tensor: Tensor) -> int:
     return sum(dim != 1 for dim in g.fact(tensor).shape)
 
 
+def _is_slight(g: Rewriter, tensor: Tensor, lead: Tensor, perm: _Perm) -> bool:
+    """Whether it is far smaller than `lead`, or smaller and in the same order either way, as a sequence's mask is."""
+    shape, fewer = g.fact(tensor).shape, _long_axes(g, lead) - _long_axes(g, tensor)
+    places = [place for place, size in zip(perm[len(perm) - len(shape) :], shape, strict=True) if size != 1]
+    return fewer > 1 or (fewer == 1 and places == sorted(places))
+
+
 def _untransposed(g: Rewriter, data: Sequence[Tensor], lead: Tensor, perm: _Perm) -> list[Tensor] | None:
     """Each tensor as it would be before the transpose, if that costs next to nothing."""
     sources = []
@@ -98,7 +122,7 @@ def _untransposed(g: Rewriter, data: Sequence[Tensor], lead: Tensor, perm: _Perm
         producer, missing = g.producer(tensor), len(perm) - g.fact(tensor).rank
         if producer and perm_of(g, producer) == perm:
             sources.append(producer.inputs[0])
-        elif tensor.is_constant or _long_axes(g, tensor) <= _long_axes(g, lead) - 2:
+        elif tensor.is_constant or _is_slight(g, tensor, lead, perm):
             padded = g.add(Unsqueeze(tuple(range(missing))), tensor) if missing else tensor
             sources.append(g.add(Transpose(), padded, int32(*np.argsort(perm))))
         else:

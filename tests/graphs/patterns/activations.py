@@ -16,6 +16,9 @@ def activated(g, x, kind):
 def activation(g, x):
     if g.chance(0.12):
         return g.PReLUFusion(x, g.normal(g.pick(1, g.width(x))))
+    if g.chance(0.06):
+        below = g.Minimum(x, g.usually(0.0, 0.5))
+        return g.AddFusion(g.Maximum(x, g.usually(0.0, 0.5)), g.MulFusion(below, g.normal(g.pick(1, g.width(x)))))
     if g.chance(0.1):
         return clip(g, x)
     if g.chance(0.05):

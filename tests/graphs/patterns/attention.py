@@ -115,6 +115,15 @@ def _shared_heads(g, x, copies):
     return g.Reshape(y, g.sizes(batch, heads * copies, g.pick(length, -1), size))
 
 
+def _swapped(g, keys):
+    """At once, or with the leading axes joined, as PyTorch does it."""
+    if g.chance(0.7):
+        return g.Transpose(keys, [0, 1, 3, 2])
+    batch, heads, length, size = (g.dim(keys, axis) for axis in range(4))
+    joined = g.Reshape(keys, g.sizes(-1, *g.usually((length, size), (size, length))))
+    return g.Reshape(g.Transpose(joined, [0, 2, 1]), g.sizes(batch, heads, size, length))
+
+
 @pattern(DECODERS, weight=3)
 def cached_attention(g, x):
     """A decoder's step. The past keys and values are inputs, and come back longer as outputs."""
@@ -137,5 +146,5 @@ def cached_attention(g, x):
     q = projected(key_heads * copies, has_rotary)
     k, v = (with_past(projected(key_heads, is_turned)) for is_turned in (has_rotary, False))
     transpose_b = g.chance()
-    y = _attended(g, q, k if transpose_b else g.Transpose(k, [0, 1, 3, 2]), v, transpose_b)
+    y = _attended(g, q, k if transpose_b else _swapped(g, k), v, transpose_b)
     return g.AddFusion(x, linear(g, g.Reshape(g.Transpose(y, _HEADS_FIRST), [0, 0, key_heads * copies * size]), depth))

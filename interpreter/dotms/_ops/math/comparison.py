@@ -21,7 +21,9 @@ class Comparison(Binary):
     def infer(self, a: Fact, b: Fact) -> Fact:
         """Comparing dimensions can have a known result, as a size against -1 does."""
         result = super().infer(a, b)
-        if (a.symbols is None and b.symbols is None) or not result.is_static or not 0 < result.size <= SMALL:
+        if (a.symbols is None and b.symbols is None) or a.is_bare or b.is_bare:
+            return result
+        if not result.is_static or not 0 < result.size <= SMALL:
             return result
         answers = [self._decide(p - q) for p, q in np.broadcast(as_dims(a), as_dims(b))]
         return result if None in answers else Fact(BOOL, result.shape, np.array(answers).reshape(result.sizes))
