@@ -91,6 +91,7 @@ def images(g):
 
 
 FOLLOWED = {
+    "data against a size": of_rows(lambda g, x: [g.Less(g.Cast(g.Gather(x, 0, 1), INT32), size_of(g, x, 0))]),
     "encoder": encoder,
     "generated": of_rows(generated),
     "sliced": of_rows(sliced),
