@@ -103,6 +103,11 @@ def test_bitwise_logic_at_the_ends_of_a_type(converted, operator, function, dtyp
     np.testing.assert_array_equal(run(model, b[:, None], b), function(b[:, None], b), strict=True)
 
 
+def test_a_reshape_of_an_open_size_to_a_scalar(converted):
+    graph = "(float[n] x) => (float y) { s = Constant <value = int64[0] {}> () y = Reshape (x, s) }"
+    np.testing.assert_array_equal(run(converted(graph, inputs=[ramp(1)]), ramp(1) + 2), np.float32(2), strict=True)
+
+
 def test_string_constants(converted):
     model = converted("""(int64[2] i) => (string y) {
         words = Constant <value_strings = ["no", "yes"]> ()
@@ -111,7 +116,7 @@ def test_string_constants(converted):
     assert run(model, np.array([1, 0], np.int32)).tolist() == [b"yes", b"no"]
 
 
-def test_a_second_opinion_is_noted(converted):
+def test_the_standard_outranks_onnxruntime(converted):
     """onnxruntime leaves the dilation out of this padding."""
     model = converted("""(float[1, 1, 5] x) => (float y) {
         y = AveragePool <auto_pad = "SAME_UPPER", kernel_shape = [2], dilations = [2]> (x)

@@ -277,12 +277,12 @@ class Emitter:
         return self.value(value, dtype).expand(self.vector(*sizes))
 
     def where(self, condition: Value, a: Any, b: Any) -> Value:
-        """The official kernel takes only operands of the result's size, or of one element."""
+        """The official kernel takes only operands of the result's size, or choices of one element."""
         dtype = next((side.dtype for side in (a, b) if isinstance(side, Value)), None)
         given = [condition, self.value(a, dtype), self.value(b, dtype)]
         operands = list(given)
         for (index, _), other in itertools.product(enumerate(given), given):
-            if operands[index].fact.size != 1 and _is_stretched(operands[index].shape, other.shape):
+            if (not index or operands[index].fact.size != 1) and _is_stretched(operands[index].shape, other.shape):
                 operands[index] = operands[index].expand(self.Shape(other))
         made: Value = self.Where(*operands)
         return made

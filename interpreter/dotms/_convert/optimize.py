@@ -95,7 +95,7 @@ def _reshape(g: Rewriter, node: Node) -> Tensor | None:
         return g.add(Reshape(), x, int32(*sizes))
     if added := _extra_axes(after, before):
         return g.add(Unsqueeze(added), x)
-    if dropped := _extra_axes(before, after):
+    if dropped := _extra_axes(before, after) if after else tuple(range(len(before))):
         return g.add(Squeeze(dropped), x)
     if (added := _extra_axes(after, long := [size for size in before if size != 1])) and len(long) < len(before):
         return g.add(Unsqueeze(added), g.add(Squeeze(_extra_axes(before, long)), x))

@@ -105,7 +105,7 @@ def random_uniform(
 
 @translates("Reshape")
 def reshape(g: Emitter, x: Value, shape: Value, *, allowzero: int = 0) -> Any:
-    """The format takes a 0 as it stands just when the tensor is empty, and otherwise copies the size."""
+    # The format takes a 0 as it stands just when the tensor is empty, and otherwise copies the size.
     if not allowzero and isinstance(x.known, Fact) and shape.is_constant and not shape.array.all():
         sizes = [x.size(axis) if size == 0 else size for axis, size in enumerate(g.ints(shape))]
         return x.reshape(*sizes)
@@ -123,9 +123,8 @@ def flatten(g: Emitter, x: Value, *, axis: int) -> Value:
 @translates("Squeeze")
 def squeeze(g: Emitter, x: Value, axes: Any = None) -> Any:
     if axes is None:
-        return (
-            x.squeeze(*(axis for axis, size in enumerate(x.shape) if size == 1)) if x.fact.is_static else g.Squeeze(x)
-        )
+        ones = (axis for axis, size in enumerate(x.shape) if size == 1)
+        return x.squeeze(*ones) if x.fact.is_static else g.Squeeze(x)
     return g.Squeeze(x, axes) if isinstance(axes, Value) and not axes.is_constant else x.squeeze(*g.ints(axes))
 
 

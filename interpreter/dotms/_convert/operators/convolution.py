@@ -93,6 +93,8 @@ def _convolved(g: Emitter, x: Value, w: Value, bias: Value | None, axes: Sequenc
         channels = {"in_channel": w.length(1) * group, "out_channel": w.length(0), "group": group}
         return g.Conv2DFusion(image, filters, *[bias] * (bias is not None), **settings, **channels)
 
+    if bias is not None and not bias.is_constant:  # The official kernels read it before the run.
+        return _convolved(g, x, w, None, axes, group) + bias.along(1, x.rank)
     if len(axes) <= 2:
         return in_two_axes(x, axes, apply)
     first, planes = axes[0], []  # A sum over the taps of the first axis, each with that axis moved into the batch.
@@ -119,7 +121,7 @@ def conv_transpose(
             axis = _shared(axis, max(total, 0), "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER")
             extra -= min(total, 0) if output_shape else 0  # For SAME, onnxruntime adds no rows.
         axes[i] = axis._replace(after=axis.after - extra)  # Below zero, it adds rows.
-    if len(axes) > 2:
+    if len(axes) > 2 or (group > 1 and any(axis.dilation > 1 for axis in axes)):  # The official runtime has neither.
         return _as_convolution(g, x, w, bias, axes, group)
     if group == 1 or w.shape[:2] == (group, 1):
         return _deconvolved(g, x, w, bias, axes, group)

@@ -14,11 +14,12 @@ from dotms._ir.dtypes import FLOAT32, INT32, Array
 from dotms._ops.nn.resize import CoordinateTransformMode, Resize, ResizeMethod
 
 _SAME_WEIGHT = 1e-4
+_HALF = 0.5 + 1e-6  # A place that only rounding has moved off the middle is still a tie.
 _ROUNDING: dict[str, Callable[[Emitter, Value], Value]] = {
     "floor": lambda g, x: g.Floor(x),
     "ceil": lambda g, x: g.Ceil(x),
-    "round_prefer_floor": lambda g, x: g.Ceil(x - 0.5),
-    "round_prefer_ceil": lambda g, x: g.Floor(x + 0.5),
+    "round_prefer_floor": lambda g, x: g.Ceil(x - _HALF),
+    "round_prefer_ceil": lambda g, x: g.Floor(x + _HALF),
 }
 
 

@@ -9,14 +9,14 @@ from dotms._convert.operators.registry import translates
 from dotms._errors import UnsupportedError
 from dotms._ir.dtypes import DType
 
-_LONGEST = 2**13  # Its matrices take 512 MB.
+_LONGEST = 2**13  # Its matrix takes up to 1 GB.
 
 
 @translates("DFT")
 def dft(
     g: Emitter, x: Value, length: Value | None = None, axis: Value | int = -2, *, inverse: int, onesided: int
 ) -> Value:
-    """A matrix product, so its cost grows with the square of the length."""
+    """A matrix product, so its cost grows with the square of the length. A fixed one may be up to 8,192."""
 
     def along(place: int) -> Value:
         whole = 2 * (x.size(place) - 1) if inverse and onesided else x.size(place)
