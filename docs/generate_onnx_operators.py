@@ -55,8 +55,8 @@ onnx {version} has {total:,} node tests for these operators in the types that th
 `_expanded` duplicates. {passed:,} pass at their own tolerances. Of the rest:
 
 - {refused} are refused: Dropout that may be in training mode, and the Scan of opset 8.
-- {rounded} of LogSoftmax, DFT and STFT want more digits near zero than the arithmetic keeps. Relative to the
-  largest output, their error is under 4 steps of the dtype's precision, which is 5e-7 in float32.
+- {rounded} of DFT and STFT want more digits near zero than float32 keeps, and fail in onnxruntime too. Their error is
+  under 5e-7 of the largest output.
 - {disputed} of AveragePool counts the padding that `ceil_mode` adds. dotms does not count it, and nor does onnxruntime.
 """
 

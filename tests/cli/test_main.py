@@ -181,6 +181,7 @@ def test_max_memory_bounds_loading_in_every_command_that_has_it(dotms):
     lines = {
         "batch": ["external.ms . -o out"],
         "bench": ["external.ms"],
+        "convert": [],  # It loads no .ms.
         "diff": ["external.ms digits.ms", "xor_v0.ms external.ms"],
         "explain": ["external.ms"],
         "lint": ["external.ms"],

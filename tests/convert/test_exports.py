@@ -232,3 +232,35 @@ def test_a_loop_may_append_to_a_list(convert, axis, new_axis):
 def test_any_other_use_of_a_list_in_a_loop_is_refused(convert, line):
     with pytest.raises(dotms.UnsupportedError, match="one more item on each trip"):
         convert(APPENDING.format(shape="a, b", line=line, axis=0, new_axis=0), zero=0)
+
+
+def is_clean(model):
+    return not dotms.lint(model, release="2.0.0").findings
+
+
+def test_a_scatter_gets_a_copy_of_what_is_read_again(convert):
+    text = "g (float[6, 4] x) => (float[6, 4] y) { a = Tanh(x) b = ScatterND(a, at, row) y = Sub(b, a) }"
+    assert is_clean(convert(text, [normal(6, 4)], at=[[2]], row=normal(1, 4)))
+
+
+def test_a_swap_of_equal_sizes_is_kept_apart_from_its_reshape(convert):
+    text = """g (float[2, 3, 3] x) => (float[2, 9] y) {
+        a = Tanh(x) b = Transpose<perm=[0, 2, 1]>(a) y = Reshape(b, flat)
+    }"""
+    assert is_clean(convert(text, [normal(2, 3, 3)], flat=[2, 9]))
+
+
+@pytest.mark.parametrize(("offset", "width", "step"), [(0, 1, 1), (-9, 4, 1), (3, 5, 2), (2, -1, 1), (-2, 3, 2)])
+def test_a_slice_that_moves_with_a_loop_is_a_gather(convert, offset, width, step):
+    text = """g (float[n, 4] x, float[4] h) => (float[4] y) {
+        y = Loop(trips, on, h) <body = b (int64 i, bool c, float[4] s) => (bool d, float[4] k) {
+            d = Identity(c) start = Add(i, offset) end = Add(start, width)
+            rows = Slice(x, start, end, zero, step)
+            total = ReduceSum<keepdims=0>(rows, zero)
+            u = Add(s, total)
+            k = Sin(u)
+        }>
+    }"""
+    constants = {"trips": 6, "on": True, "zero": [0], "offset": [offset], "width": [width], "step": [step]}
+    model = convert(text, [normal(6, 4), normal(4)], [normal(3, 4), normal(4)], **constants)
+    assert "StridedSlice" not in count(model)

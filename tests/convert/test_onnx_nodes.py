@@ -22,7 +22,7 @@ REFUSED = {
     "test_training_dropout": "it may be in training mode",
     "test_scan_sum": "it has the form of opset 8",
 }
-ROUNDED = ("test_logsoftmax_small_log_probability_float", "test_dft_inverse", "test_stft")
+ROUNDED = ("test_dft_inverse", "test_stft")
 """These want more digits near zero than the arithmetic keeps. They must be within 4 steps of the dtype's precision."""
 DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 """It counts the padding that only rounding up adds. PyTorch and onnxruntime do not, and nor does dotms."""

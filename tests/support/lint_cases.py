@@ -73,6 +73,25 @@ def loop(step, after=lambda g, x: x, start=lambda g, x: x, trips=2):
     return while_model(g, initial, *functions), [x]
 
 
+def scattered(is_read_again):
+    def body(g, x):
+        y = g.ScatterNdUpdate(target := g.Abs(x), [[2]], g.Gather(target, [0], [0]))
+        return g.SubFusion(y, target if is_read_again else x)
+
+    return graph(body, noise(6, 4))
+
+
+def biased(is_computed):
+    def body(g, x, bias):
+        usual = {"kernel_size": [1, 1], "stride": [1, 1], "dilation": [1, 1], "pad_list": [0] * 4, "group": 1}
+        y = g.Conv2DFusion(
+            x, noise(3, 1, 1, 4), bias if is_computed else noise(3), in_channel=4, out_channel=3, **usual
+        )
+        return g.AddFusion(y, bias)
+
+    return graph(body, noise(1, 5, 6, 4), noise(3))
+
+
 def a_list(g, header=(43, 1, 2, 0)):
     return [g.tensor(data_type=17, data=np.frombuffer(np.int32(header).tobytes(), np.uint8))]
 
@@ -400,6 +419,22 @@ CASES = {
         False,
         True,
     ),
+    "bounds-in-loop": (
+        lambda moves: loop(
+            lambda g, i, x: g.AddFusion(
+                x, g.StridedSlice(x, *((g.Stack(i), g.Stack(g.AddFusion(i, 1))) if moves else ([0], [1])), [0], [1])
+            )
+        ),
+        True,
+        False,
+    ),
+    "scatter-in-place": (scattered, True, False),
+    "dropped-transpose": (
+        lambda shape: graph(lambda g, x: g.Reshape(g.Transpose(g.Abs(x), [0, 2, 1]), [-1]), noise(*shape)),
+        (2, 3, 3),
+        (2, 3, 4),
+    ),
+    "computed-weights": (biased, True, False),
     "unset-slots": (stacked, 2, 1),
     "empty-list": (stacked, 0, 1),
     "write-in-branch": (list_loop, True, False),

@@ -20,7 +20,7 @@ class Converted(Model):
     """The result of `dotms.convert`: a `Model`, with what is known of how right it is."""
 
     error: float | None
-    """The largest difference from the source's outputs, relative to each one's largest value. None if not checked."""
+    """The largest error in any output, as [the check](convert.md#the-check) measures it. None if not checked."""
     float_error: float | None
     """The same before the weights were made smaller."""
     notes: tuple[str, ...]

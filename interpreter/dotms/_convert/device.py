@@ -8,6 +8,7 @@ from dotms._ir.dims import is_nonnegative
 from dotms._ir.dtypes import FLOAT32, INT32
 from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor, constant
+from dotms._ops.array.joining import Concat
 from dotms._ops.array.masking import Where
 from dotms._ops.array.padding import PadFusion
 from dotms._ops.array.queries import Shape
@@ -19,6 +20,7 @@ from dotms._ops.math.reduction import ReduceFusion, ReduceMode
 from dotms._ops.math.unary import Cos, Neg, Rsqrt, Sin, Sqrt, Square
 from dotms._ops.nn.convolution import Conv2DFusion
 from dotms._simplify.rewriter import Rewriter, Rule, int32
+from dotms._tools.lint.arrays import overwriting
 from dotms._tools.lint.labels import TO_NHWC, mislabelled
 
 
@@ -70,7 +72,8 @@ def _even_padding(g: Rewriter, node: Node) -> Tensor | None:
     op = node.op
     if not isinstance(op, Conv2DFusion) or not op.pad_list:
         return None
-    if all(pad < op.kernel_size[side // 2] or op.dilation[side // 2] > 1 for side, pad in enumerate(op.pad_list)):
+    reaches = [(size - 1) * dilation + 1 for size, dilation in zip(op.kernel_size, op.dilation, strict=True)]
+    if all(pad < reaches[side // 2] for side, pad in enumerate(op.pad_list)):
         return None
     padded = g.add(PadFusion(), node.inputs[0], int32(0, 0, *op.pad_list, 0, 0).reshape(4, 2))
     return g.add(replace(op, pad_list=(0, 0, 0, 0)), padded, *node.inputs[1:])
@@ -84,7 +87,32 @@ def _open_prelu(g: Rewriter, node: Node) -> Tensor | None:
     return g.add(AddFusion(), g.add(Maximum(), x, zero), g.add(MulFusion(), g.add(Minimum(), x, zero), node.inputs[1]))
 
 
-DEVICE_RULES: list[Rule] = [_open_prelu, _exact_root, _even_padding, _cosine, _largest, _single_choices, _size_division]
+def _kept_transpose(g: Rewriter, node: Node) -> Tensor | None:
+    """The official runtime drops a transpose before a Reshape if it swaps equal sizes."""
+    if not isinstance(node.op, Reshape) or not (found := g.made_by(node.inputs[0], Transpose)):
+        return None
+    before, after = g.fact(source := found[1].inputs[0]), g.fact(node.inputs[0])
+    if not g.producer(source) or any(new not in (old, 1) for old, new in zip(before.sizes, after.sizes, strict=True)):
+        return None
+    return g.add(node.op, g.add(Unsqueeze((0,)), node.inputs[0]), *node.inputs[1:])
+
+
+DEVICE_RULES: list[Rule] = [
+    _open_prelu, _exact_root, _even_padding, _cosine, _largest, _single_choices, _size_division, _kept_transpose,
+]  # fmt: skip
+
+
+def with_own_targets(graph: Graph) -> Graph:
+    """The official ScatterNdUpdate writes into its input, so it gets a copy of one that is read again."""
+    nodes = overwriting(graph)
+
+    def copying(node: Node) -> list[Node]:
+        if node not in nodes:
+            return [node]
+        copy = Node(node.name, Concat(0), node.inputs[:1], (Tensor(node.name),))
+        return [copy, replace(node, inputs=(*copy.outputs, *node.inputs[1:]))]
+
+    return graph.with_nodes(copying)
 
 
 def with_image_labels(graph: Graph) -> Graph:

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -210,6 +211,15 @@ class Emitter:
         self.functions = [Function("main")]
         self.current = self.functions[0]
         self.name = ""  # Of the source's node. The nodes that stand for it share it until the end.
+        self.loop_depth = 0
+
+    @contextmanager
+    def in_loop(self) -> Iterator[None]:
+        self.loop_depth += 1
+        try:
+            yield
+        finally:
+            self.loop_depth -= 1
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in OPERATORS:
@@ -269,8 +279,8 @@ class Emitter:
     def stack(self, parts: Sequence[Value], axis: int) -> Value:
         return self.concat([part.unsqueeze(axis) for part in parts], axis)
 
-    def range(self, stop: Size, start: Size = 0) -> Value:
-        made: Value = self.Range(*(self.value(bound).reshape() for bound in (start, stop, 1)))
+    def range(self, stop: Size, start: Size = 0, step: int = 1) -> Value:
+        made: Value = self.Range(*(self.value(bound).reshape() for bound in (start, stop, step)))
         return made
 
     def full(self, sizes: Sequence[Size], value: float, dtype: DType) -> Value:

@@ -73,7 +73,8 @@ def loop(
         _jump(g, head, state)
         g.current = head
         g.current, after = _fork(g, test(head.inputs), "body", "after")
-        results = _tensors(step(head.inputs))
+        with g.in_loop():
+            results = _tensors(step(head.inputs))
         g.name = name
         _jump(g, head, results)
         widened = [_widened(old, new.known, opened) for old, new in zip(facts, results, strict=True)]
@@ -111,7 +112,7 @@ def scan(
 
     def trip(values: Sequence[Value]) -> Sequence[Value]:
         index, lists = values[0], values[1 + size :]
-        results = step(index.reshape(), values[1 : 1 + size])
+        results = step(index.take(0), values[1 : 1 + size])  # With Squeeze, the official runtime corrupts its heap.
         elements[:] = [value.fact for value in results[size:]]
         rows = (value if value.rank else value.reshape(1) for value in results[size:])  # Lists of scalars are refused.
         filled = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dotms._convert.device import DEVICE_RULES, with_image_labels
+from dotms._convert.device import DEVICE_RULES, with_image_labels, with_own_targets
 from dotms._convert.idioms import IDIOM_RULES, SIZE_RULES
 from dotms._convert.layout import LAYOUT_RULES
 from dotms._infer.graph import infer_graph
@@ -44,7 +44,7 @@ def optimize(graph: Graph, max_memory: int) -> Graph:
     ]
     inputs = input_facts(graph.inputs, [tensor.dims for tensor in graph.inputs])
     facts = infer_graph(graph, inputs, lenient=True).facts
-    return with_image_labels(rewrite(graph, facts, Constants(max_memory), passes)[0])
+    return with_own_targets(with_image_labels(rewrite(graph, facts, Constants(max_memory), passes)[0]))
 
 
 def _transpose_as_reshape(g: Rewriter, node: Node) -> Tensor | None:

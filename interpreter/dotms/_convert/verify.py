@@ -111,14 +111,25 @@ def _random_inputs(model: Model, largest: int, max_memory: int) -> list[Array]:
 
 
 def largest_error(model: Model, sample: Sample, max_memory: int) -> float:
-    """Over the outputs, relative to each one's largest value. Infinite if a shape differs."""
+    return max(_errors(model, sample, max_memory), default=0.0)
+
+
+def _errors(model: Model, sample: Sample, max_memory: int) -> list[float]:
     results = Interpreter(model, max_memory=max_memory, timeout=_TIMEOUT).run(sample.inputs)
-    return max(map(_error, results, sample.outputs), default=0.0)
+    return list(map(_error, results, sample.outputs))
+
+
+def _are_close(errors: Sequence[float], outputs: Sequence[Array]) -> bool:
+    tolerance = _HALF_TOLERANCE if any(y.dtype == np.float16 for y in outputs) else _TOLERANCE
+    return all(error <= tolerance * (y.dtype.kind == "f") for error, y in zip(errors, outputs, strict=True))
 
 
 def _error(got: Array, want: Array) -> float:
+    """Relative to the largest value, or for integers the share that differ. Infinite if the shapes differ."""
     if got.shape != want.shape or want.dtype == STRING:
         return 0.0 if np.array_equal(got, want) else np.inf
+    if want.dtype.kind != "f":
+        return float(np.count_nonzero(got != want) / max(want.size, 1))
     got, want = got.astype(np.float64), want.astype(np.float64)
     differs = (got != want) & ~(np.isnan(got) & np.isnan(want))
     with np.errstate(all="ignore"):
@@ -133,16 +144,19 @@ def verified_error(source: Source, model: Model, sample: Sample, max_memory: int
     if sample.problem:
         return None, [f"The result was not checked against the source: {sample.problem}."]
     try:
-        error = largest_error(model, sample, max_memory)
+        errors = _errors(model, sample, max_memory)
     except Error as failure:
         raise UnsupportedError(f"the converted model fails where the source runs: {failure}") from None
-    notes = []
+    error, notes = max(errors, default=0.0), []
     if not any(output.size and (output == output).any() and output.any() for output in sample.outputs):
         notes.append("The check says little, since the outputs were empty, zero or NaN. Give real inputs.")
-    if error <= (_HALF_TOLERANCE if any(x.dtype == np.float16 for x in sample.outputs) else _TOLERANCE):
+    if _are_close(errors, sample.outputs):
         return error, notes
-    if (second := _reference_error(source, model, sample, max_memory)) <= _TOLERANCE:
-        return second, [*notes, f"It matches ONNX's reference evaluator, but is off by {error:.2g} from onnxruntime."]
+    if (second := _reference_sample(source, model, sample)) and _are_close(
+        errors := _errors(model, second, max_memory), second.outputs
+    ):
+        note = f"It matches ONNX's reference evaluator, but is off by {error:.2g} from onnxruntime."
+        return max(errors), [*notes, note]
     layers = diff(Interpreter(model, max_memory=max_memory), source.path, sample.inputs)
     if layers.agrees and error < np.inf and all(layer.status == "agrees" for layer in layers.layers if layer.is_output):
         return error, [*notes, "Each layer agrees with the source, but the network magnifies their rounding."]
@@ -150,16 +164,16 @@ def verified_error(source: Source, model: Model, sample: Sample, max_memory: int
     raise UnsupportedError(f"the converted model departs from the source{where}: its outputs are off by {error:.2g}")
 
 
-def _reference_error(source: Source, model: Model, sample: Sample, max_memory: int) -> float:
+def _reference_sample(source: Source, model: Model, sample: Sample) -> Sample | None:
     """onnxruntime departs from the standard in a few forms, so ONNX's own evaluator has a say before a refusal."""
     from onnx.reference import ReferenceEvaluator
 
     if sum(x.nbytes for x in sample.inputs) + source.path.stat().st_size > _LARGEST_REFERENCE or source.weight_files:
-        return np.inf
+        return None
     feeds = _feeds(source, stored_graph(model).inputs, sample.inputs)
     try:
         with warnings.catch_warnings(action="ignore"):
             outputs = [np.asarray(y) for y in ReferenceEvaluator(str(source.path)).run(None, feeds)]
     except Exception:  # It lacks many forms, and raises all kinds of errors for them.
-        return np.inf
-    return largest_error(model, Sample(sample.inputs, outputs), max_memory)
+        return None
+    return Sample(sample.inputs, outputs)

@@ -19,6 +19,11 @@ def test_large_logits():
     assert_same(run_op("LogSoftmax", [1000.0, 0.0]), [0.0, -1000.0])
 
 
+def test_a_near_certainty_keeps_its_digits():
+    got = run_op("LogSoftmax", np.float32([[0, -20, -20], [3, 3, -20]]), axis=1)
+    np.testing.assert_allclose(got[:, 0], [-2 * np.exp(-20), -np.log(2)], rtol=1e-5)
+
+
 def test_empty():
     empty = np.zeros((2, 0), np.float32)
     assert_same(run_op("Softmax", empty, axis=[1]), empty)

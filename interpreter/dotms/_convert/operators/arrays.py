@@ -199,8 +199,16 @@ def slice_(g: Emitter, x: Value, starts: Any, ends: Any, axes: Any = None, steps
     for start, end, axis, step in zip(*(each.items() for each in given[:2]), *map(g.ints, given[2:]), strict=True):
         if step < 0 and x.dtype in (FLOAT32, INT32):  # The official runtime can lose a reversal.
             x, start, end, step = x.flip(axis), _mirrored(start, x.size(axis)), -1 - end, -step
-        x = x if (start, end, step) == (0, END, 1) else x.slice(axis, start, end, step)
+        if g.loop_depth and step > 0 and any(isinstance(each, Value) and each.fact.is_bare for each in (start, end)):
+            first, last = (_inside(g.value(each), x.size(axis)) for each in (start, end))
+            x = x.take(g.range(last.at_least(first), first, step), axis)  # The official slice keeps its first bounds.
+        elif (start, end, step) != (0, END, 1):
+            x = x.slice(axis, start, end, step)
     return x
+
+
+def _inside(bound: Value, size: Size) -> Value:
+    return (bound + (bound < 0).cast(INT32) * size).clip(0, size)
 
 
 def _mirrored(start: Size, size: Size) -> Size:

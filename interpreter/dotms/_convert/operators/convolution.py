@@ -121,8 +121,14 @@ def conv_transpose(
             axis = _shared(axis, max(total, 0), "SAME_UPPER" if auto_pad == "SAME_UPPER" else "SAME_LOWER")
             extra -= min(total, 0) if output_shape else 0  # For SAME, onnxruntime adds no rows.
         axes[i] = axis._replace(after=axis.after - extra)  # Below zero, it adds rows.
-    if len(axes) > 2 or (group > 1 and any(axis.dilation > 1 for axis in axes)):  # The official runtime has neither.
-        return _as_convolution(g, x, w, bias, axes, group)
+    if len(axes) > 2 or (group > 1 and any(axis.dilation > 1 for axis in axes)):
+        return _as_convolution(g, x, w, bias, axes, group)  # The official runtime has neither.
+    if bias is not None and not bias.is_constant:
+        return _by_groups(g, x, w, None, axes, group) + bias.along(1, x.rank)
+    return _by_groups(g, x, w, bias, axes, group)
+
+
+def _by_groups(g: Emitter, x: Value, w: Value, bias: Value | None, axes: Sequence[Axis], group: int) -> Value:
     if group == 1 or w.shape[:2] == (group, 1):
         return _deconvolved(g, x, w, bias, axes, group)
     if w.length(0) == group:  # The official runtime has no other groups. These are some depthwise layers, interleaved.

@@ -164,7 +164,7 @@ def gru(
         candidate = activate(from_input[2] + recalled)
         return [candidate + update * (h - candidate)]
 
-    if layer.is_usual and not linear_before_reset:
+    if layer.is_usual and not linear_before_reset and all(part.is_constant for part in (w, r, layer.bias)):
         return layer.natively(g.GRU, 1 if layer.x.shape[1] == 1 else 16)
     return layer.by_steps(cell)
 

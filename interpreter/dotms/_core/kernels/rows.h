@@ -39,12 +39,24 @@ INLINE float row_maximum(const float *x, i64 length) {
   return lane_maximum(maximum(best[0], best[1]));
 }
 
-static void softmax_row(const float *x, float *y, i64 length, bool is_log) {
+static void softmax_row(const float *x, float *y, i64 length) {
   const float largest = row_maximum(x, length);
   EACH_VECTOR(i, n, length, store_some(y + i, exp_nonpositive(load_some(x + i, n) - largest), n));
-  const float total = row_sum(y, length, 0, false), factor = is_log ? logf(total) : 1 / total;
-  if (is_log) EACH_VECTOR(i, n, length, store_some(y + i, load_some(x + i, n) - largest - factor, n));
-  else EACH_VECTOR(i, n, length, store_some(y + i, load_some(y + i, n) * factor, n));
+  const float factor = 1 / row_sum(y, length, 0, false);
+  EACH_VECTOR(i, n, length, store_some(y + i, load_some(y + i, n) * factor, n));
+}
+
+// The peak's own 1 stays out of the sum, so that a near certainty keeps its digits.
+static void log_softmax_row(const float *x, float *y, i64 length) {
+  const float largest = row_maximum(x, length);
+  ivec peaks = {0};
+  EACH_VECTOR(i, n, length, {
+    const vec below = first_lanes(load_some(x + i, n) - largest, n, -1);
+    peaks -= below == 0;
+    store_some(y + i, blend(below == 0, splat(0), exp_nonpositive(below)), n);
+  });
+  const vec shift = logarithm_of_one_plus(splat(row_sum(y, length, 0, false) + (lane_sum(to_float(peaks)) - 1)));
+  EACH_VECTOR(i, n, length, store_some(y + i, load_some(x + i, n) - largest - shift, n));
 }
 
 // A short row stays in registers: reading back a partial vector that was just stored would stall.
@@ -86,7 +98,7 @@ static void softmax(const Softmax *s, Task task) {
     return;
   }
   for (i64 row = rows.begin; row < rows.end; row++) {
-    if (s->inner == 1) softmax_row(s->x + row * size, s->y + row * size, s->length, s->is_log);
+    if (s->inner == 1) (s->is_log ? log_softmax_row : softmax_row)(s->x + row * size, s->y + row * size, s->length);
     else softmax_columns(s->x + row * size, s->y + row * size, s->length, s->inner);
   }
 }

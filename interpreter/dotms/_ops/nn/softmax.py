@@ -49,7 +49,9 @@ class LogSoftmax(Operator):
         if not x.size:
             return x
         y = _below_peak(x, self.axis)
-        y -= np.log(long_sum(np.exp(y), self.axis))
+        is_peak = y == 0  # Its own 1 stays out of the sum, so that a near certainty keeps its digits.
+        ties = (is_peak.sum(self.axis, keepdims=True) - 1).astype(y.dtype)
+        y -= np.log1p(long_sum(np.exp(y) - is_peak, self.axis) + ties)
         return y.astype(x.dtype, copy=False)
 
 

@@ -1,8 +1,10 @@
 """Shapes, data movement and indexing."""
 
+from itertools import takewhile
+
 import numpy as np
 
-from dotms._ir.graph import Node
+from dotms._ir.graph import Graph, Node
 from dotms._ir.tensor import Tensor
 from dotms._tools.lint.rule import BOTH, FROM_2_0, ONLY_2_0, READ, SEEN, UP_TO_2_0, Family
 from dotms._tools.lint.site import Site, Wiring
@@ -174,6 +176,29 @@ def slice_form(s: Site) -> object:
     return is_inner and entries - int(s["new_axis_mask"]).bit_count() != s.x.rank
 
 
+def _keeps_sizes(s: Site) -> bool:
+    return all(new in (old, 1) for old, new in zip(s.x.sizes, s.y.sizes, strict=True))
+
+
+@family.differs(
+    "Transpose",
+    "At load, drops one that swaps equal sizes before a Reshape, unless an earlier Transpose changes a size",
+    "Swaps them",
+    "Put an Unsqueeze between the two",
+    FROM_2_0,
+    BOTH,
+)
+def dropped_transpose(s: Site) -> object:
+    if [node.op.name for node in s.readers] != ["Reshape"] or s.tensor(0) not in s.wiring.writers:
+        return False
+    moved = [axis for axis in s.ints(1) if s.x.sizes[axis] != 1]
+    is_resized = any(size < 0 for tensor in s.wiring.inputs for size in tensor.dims)
+    if is_resized or moved == sorted(moved) or not _keeps_sizes(s):
+        return False
+    earlier = takewhile(lambda node: node is not s.node, s.wiring.graph.subgraphs[s.subgraph].nodes)
+    return all(_keeps_sizes(s.at(node)) for node in earlier if node.op.name == "Transpose")
+
+
 @family.differs(
     "Crop",
     "Applies a single offset to `axis` only",
@@ -258,6 +283,36 @@ def negative_index(s: Site) -> object:
 )
 def scatter_coordinates(s: Site) -> object:
     return s.x.sizes[-1] > 1
+
+
+def overwriting(graph: Graph) -> set[Node]:
+    """The scatters whose computed input is an output, or has a reader that need not run before them."""
+    writers = {tensor: node for node in graph.nodes for tensor in node.outputs}
+    found = set()
+    for node in graph.nodes:
+        if node.op.name == "ScatterNdUpdate" and node.inputs and (x := node.inputs[0]) in writers:
+            earlier, pending = {node}, [node]
+            while pending:
+                fresh = {writers[tensor] for tensor in pending.pop().inputs if tensor is not x and tensor in writers}
+                pending += fresh - earlier
+                earlier |= fresh
+            if x in graph.outputs or any(x in other.inputs for other in graph.nodes if other not in earlier):
+                found.add(node)
+    return found
+
+
+@family.differs(
+    "ScatterNdUpdate",
+    "Writes into a computed input, so that its other readers can get the result instead",
+    "The input is untouched",
+    "Give it a copy, such as a Concat with one input",
+    FROM_2_0,
+    BOTH,
+)
+def scatter_in_place(s: Site) -> object:
+    if "overwriting" not in s.wiring.memo:
+        s.wiring.memo["overwriting"] = overwriting(s.wiring.graph)
+    return s.node in s.wiring.memo["overwriting"]
 
 
 family.note("ScatterNd", "The output is not cleared first", "Zeros")

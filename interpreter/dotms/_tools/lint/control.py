@@ -1,12 +1,14 @@
 """Control flow and tensor lists."""
 
+from collections.abc import Iterable
+
 from dotms._ir.dims import Undetermined
 from dotms._ir.facts import ListFact
 from dotms._ir.graph import Node
 from dotms._ir.tensor import Tensor
 from dotms._ir.values import TensorList
 from dotms._tools.lint.rule import ANY_NODE, BOTH, FROM_2_0, ONLY_2_0, READ, SEEN, Family
-from dotms._tools.lint.site import Site
+from dotms._tools.lint.site import Site, Wiring
 
 family = Family("Control flow and lists")
 
@@ -107,6 +109,32 @@ def reduce_in_loop(s: Site) -> object:
 def slices_in_loop(s: Site) -> object:
     is_joined = any(node.op.name == "Concat" for node in s.readers)
     return is_joined and s.wiring.is_in_loop(s.subgraph) and not s.tensor(2).is_constant and not s.y.is_static
+
+
+def _follows_parameters(wiring: Wiring, tensors: Iterable[Tensor]) -> bool:
+    """Whether they depend on the values, and not only the shapes, that their subgraph is called with."""
+    seen, pending = set[Tensor](), list(tensors)
+    while pending:
+        if (tensor := pending.pop()) not in seen and not tensor.is_constant:
+            seen.add(tensor)
+            if (writer := wiring.writers.get(tensor)) is None:
+                return True
+            pending += () if writer.op.name == "Shape" else writer.inputs
+    return False
+
+
+@family.differs(
+    "StridedSlice",
+    "In a loop, keeps the bounds of the first trip",
+    "Reads them on each trip",
+    "Use Gather",
+    ONLY_2_0,
+)
+def bounds_in_loop(s: Site) -> object:
+    return s.wiring.is_in_loop(s.subgraph) and _follows_parameters(s.wiring, s.node.inputs[1:3])
+
+
+family.note("Range", "In a loop, is wrong if its length changes between trips", "Runs", ONLY_2_0, SEEN)
 
 
 @family.differs(

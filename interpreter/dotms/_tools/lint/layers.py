@@ -92,6 +92,18 @@ def deconvolution_same(s: Site) -> object:
     return s["pad_mode"] == "SAME" and any(extent - stride - extra < -1 for extent, stride, extra in sides)
 
 
+@family.refuses(
+    "Conv2DFusion Conv2dTransposeFusion GRU",
+    "Needs a constant bias; in groups, transposed or recurrent, constant weights too",
+    "They may be computed",
+    "Add the bias with an AddFusion, and make the weights constants",
+    ONLY_2_0,
+)
+def computed_weights(s: Site) -> object:
+    is_plain = s.op == "Conv2DFusion" and (s["group"] <= 1 or s["group"] == s.x.shape[-1] == s.y.shape[-1])
+    return not s.wiring.callers and not all(tensor.is_constant for tensor in s.node.inputs[1 + is_plain : 4])
+
+
 @family.differs(
     "AdderFusion",
     "Gives wrong numbers for a window of several elements",
