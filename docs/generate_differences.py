@@ -37,7 +37,8 @@ The NumPy backend follows each operator's definition step by step. The native ba
 - Its kernels treat subnormal floats (below about 1.2e-38 in size) as zero.
 - It reorders float sums, folds constants into weights, and uses Winograd's method for some 3x3 convolutions, so the
   last digits differ. The order of a sum can depend on the number of threads, the batch size and which values in
-  neighbouring rows are zero.
+  neighbouring rows are zero. Winograd's rounding follows the largest value in a tile of up to 4x4 outputs, so a zero
+  beside large values can come out as a millionth of them.
 - Where the result of an int8 convolution or matrix product falls exactly on a half, it rounds to even. The NumPy
   backend rounds halves away from zero, as the format does, but it computes in float32, so an exact half (as in an
   average of four values) can come out slightly off and be rounded either way.
