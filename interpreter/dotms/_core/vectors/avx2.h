@@ -3,7 +3,7 @@
 #define ACCUMULATORS 12
 #define HAS_NARROW_TWO 1
 #define HAS_DOT_PAIRS_TWO 1
-#define IN_REGISTER(x) __asm__("" : "+x"(x))
+#define IN_REGISTER(x) INSTRUCTION("" : "+x"(x))
 #include "types.h"
 
 #include "../isa.h"
@@ -44,7 +44,7 @@ INLINE void store_part(float *p, vec v, i64 n) {
 
 // Written out, so that a sum stays in its register: a full tile leaves the compiler none to move it through.
 INLINE vec add_product(vec sum, vec a, vec b) {
-  __asm__("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  INSTRUCTION("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
   return sum;
 }
 
@@ -52,13 +52,13 @@ INLINE vec add_product(vec sum, vec a, vec b) {
 // VNNI needs no build of its own.
 INLINE vec dot_pairs(vec sum, vec a, vec b) {
   vec products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+  INSTRUCTION("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
   return sum;
 }
 
 INLINE vec dot_quads(vec sum, vec a, vec b) {
 #if HAS_QUADS
-  __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+  INSTRUCTION("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #endif
   return sum;
 }
@@ -66,7 +66,7 @@ INLINE vec dot_quads(vec sum, vec a, vec b) {
 // With both multiplications first, the additions take fewer of their turns.
 INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
   vec first;
-  __asm__("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+  INSTRUCTION("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
           : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a) : "x"(b[0]), "x"(b[1]));
 }
 

@@ -3,7 +3,7 @@
 #define ACCUMULATORS 24
 #define HAS_QUADS 1
 #define HAS_BYTE_MASKS 1
-#define IN_REGISTER(x) __asm__("" : "+v"(x))
+#define IN_REGISTER(x) INSTRUCTION("" : "+v"(x))
 #include "types.h"
 
 INLINE vec maximum(vec a, vec b) { return _mm512_max_ps(a, b); }
@@ -29,7 +29,7 @@ INLINE void narrow_part(char *p, ivec v, i64 n) {
 
 // Written out, so that a sum stays in its register: the compiler would move sums about, and spill some.
 INLINE vec add_product(vec sum, vec a, vec b) {
-  __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  INSTRUCTION("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 }
 
@@ -37,12 +37,12 @@ INLINE vec add_product(vec sum, vec a, vec b) {
 // VNNI needs no build of its own.
 INLINE vec dot_pairs(vec sum, vec a, vec b) {
   vec products;
-  __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
+  INSTRUCTION("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(a), "v"(b));
   return sum;
 }
 
 INLINE vec dot_quads(vec sum, vec a, vec b) {
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  INSTRUCTION("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   return sum;
 }
 

@@ -26,10 +26,16 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
-#ifdef __clang__  // Given a count, Clang unrolls before inlining has made the bounds known, and sums end up in memory.
+// Clang needs some guidance. Given a count, it unrolls before inlining has made the bounds known, and sums end up in
+// memory. It unrolls loops that only make a few turns. And it loads a tile's weights early, and spills them.
+#ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
+#define FEW_TURNS _Pragma("clang loop unroll(disable) vectorize(disable)")
+#define INSTRUCTION __asm__ volatile
 #else
 #define UNROLLED _Pragma("GCC unroll 64")
+#define FEW_TURNS
+#define INSTRUCTION __asm__
 #endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

@@ -49,7 +49,7 @@ INLINE void expand_panel(const Codes *c, const char *p, i64 depth, i64 column, f
   for (i64 k = 0; k < depth; k += 2, p += 2 * step_bytes(format)) {
     stream(p, 2 * step_bytes(format));
     UNROLLED for (int v = 0; v < USUAL_VECTORS; v++) {
-      if (v >= vectors) break;
+      if (v >= vectors) continue;
       load_two(two, p, v, zero_points[v], format);
       UNROLLED for (int i = 0; i < 2; i++) store(y + ((k + i) * vectors + v) * LANES, two[i] * scales[v] + offsets[v]);
     }

@@ -6,11 +6,11 @@
 // Copy in whole vectors where the source allows. Scratch has slack, and later rows overwrite the excess.
 INLINE void copy_loosely(char *to, const char *from, i64 bytes, const char *source_end) {
   if (source_end - from < bytes + (i64)sizeof(vec)) return (void)memcpy(to, from, bytes);
-  for (i64 i = 0; i < bytes; i += sizeof(vec)) store(to + i, load(from + i));
+  FEW_TURNS for (i64 i = 0; i < bytes; i += sizeof(vec)) store(to + i, load(from + i));
 }
 
 INLINE void fill_loosely(char *to, i64 bytes, uvec filler) {
-  for (i64 i = 0; i < bytes; i += sizeof filler) store(to + i, (vec)filler);
+  FEW_TURNS for (i64 i = 0; i < bytes; i += sizeof filler) store(to + i, (vec)filler);
 }
 
 // The sizes of a patch, in bytes. A line is the taps of one row of the kernel.
@@ -48,7 +48,7 @@ INLINE void gather_inner_patches(const char *from, i64 step, i64 count, char *to
                                  i64 line_step, i64 vectors) {
   for (; count; count--, from += step, to += row_bytes) {
     for (i64 ky = 0; ky < lines; ky++) {
-      for (i64 i = 0; i < vectors; i++) {
+      FEW_TURNS for (i64 i = 0; i < vectors; i++) {
         store(to + ky * line + i * sizeof(vec), load(from + ky * line_step + i * sizeof(vec)));
       }
     }
