@@ -264,3 +264,10 @@ def test_a_slice_that_moves_with_a_loop_is_a_gather(convert, offset, width, step
     constants = {"trips": 6, "on": True, "zero": [0], "offset": [offset], "width": [width], "step": [step]}
     model = convert(text, [normal(6, 4), normal(4)], [normal(3, 4), normal(4)], **constants)
     assert "StridedSlice" not in count(model)
+
+
+def test_an_input_that_is_no_image_needs_no_relabelling(convert):
+    text = "g (float[1, 1, n] x) => (float[1, 6, m] y) { y = Conv(x, filters) }"
+    model = convert(text, [normal(1, 1, 9)], filters=normal(6, 1, 3))
+    assert is_clean(model)
+    assert "Shape" not in count(model)

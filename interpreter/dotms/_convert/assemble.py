@@ -95,7 +95,8 @@ def _input(given: Any, chosen: Sequence[int] | None, nhwc: bool) -> Tensor:
         raise UnsupportedError(f"a .ms file cannot hold the shape {list(dims)} of input {name!r}")
     if nhwc and len(dims) == len(TO_NHWC):
         return Tensor(name, dtype, tuple(dims[axis] for axis in TO_NHWC))
-    return Tensor(name, dtype, dims, layout=Layout.NCHW)
+    # The official runtime refuses to convolve anything that comes from an input with the label NCHW.
+    return Tensor(name, dtype, dims, layout=Layout.NCHW if len(dims) == len(TO_NHWC) else Layout.NHWC)
 
 
 def _with_own_outputs(graph: Graph) -> Graph:

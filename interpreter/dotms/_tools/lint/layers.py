@@ -94,14 +94,16 @@ def deconvolution_same(s: Site) -> object:
 
 @family.refuses(
     "Conv2DFusion Conv2dTransposeFusion GRU",
-    "Needs a constant bias; in groups, transposed or recurrent, constant weights too",
+    "Needs a constant bias; in groups and in a GRU, constant weights too",
     "They may be computed",
     "Add the bias with an AddFusion, and make the weights constants",
     ONLY_2_0,
 )
 def computed_weights(s: Site) -> object:
-    is_plain = s.op == "Conv2DFusion" and (s["group"] <= 1 or s["group"] == s.x.shape[-1] == s.y.shape[-1])
-    return not s.wiring.callers and not all(tensor.is_constant for tensor in s.node.inputs[1 + is_plain : 4])
+    is_depthwise = s.op == "Conv2DFusion" and s["group"] == s.x.shape[-1] == s.y.shape[-1]
+    first = 2 if is_depthwise or (s.op != "GRU" and s["group"] <= 1) else 1
+    is_passed_in = s.subgraph != 0  # A parameter may well be a constant.
+    return not is_passed_in and not all(tensor.is_constant for tensor in s.node.inputs[first:4])
 
 
 @family.differs(
