@@ -41,7 +41,8 @@ def compare(root: Path, network: Path, scratch: Path, threads: int, rounds: int)
             f"{engine}, {file}": replace(measure.entrant(root, engine), folder=folders[file]) for file in folders
         }
         if len(times := measure.race(network, entrants, threads, rounds)) == len(entrants):
-            measure.compare(f"{network.name} in {engine}", *times.values())
+            ours, theirs = times.values()
+            measure.compare(f"{network.name} in {engine}", ours, theirs)
 
 
 def main() -> None:
