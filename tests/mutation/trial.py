@@ -120,6 +120,12 @@ def _compare(model, expected, results):
     return None
 
 
+def _is_tame(value):
+    """Neither huge nor subnormal, which the native kernels take for zero."""
+    size = np.abs(value)
+    return ((size <= _TAME) & ((size == 0) | (size >= np.finfo(np.float32).tiny))).all()
+
+
 def _is_well_conditioned(model, inputs, expected):
     """Whether every float in the reference run is tame, and a slight change of the inputs changes little."""
     tensors = list({tensor: None for node in prepared_graph(model).nodes for tensor in node.inputs + node.outputs})
@@ -128,7 +134,7 @@ def _is_well_conditioned(model, inputs, expected):
     runner_of(net).observe(inputs, tensors, lambda _, value: values.append(value))
     floats = (value for value in values if isinstance(value, np.ndarray) and value.dtype.kind == "f")
     with np.errstate(all="ignore"):
-        if not all((np.abs(value) <= _TAME).all() for value in floats):
+        if not all(map(_is_tame, floats)):
             return False
         nudged = _attempt(lambda: net.run([x * x.dtype.type(1 + 1e-6) if x.dtype.kind == "f" else x for x in inputs]))
     return not isinstance(nudged, dotms.Error) and not _compare(model, expected, nudged)

@@ -61,7 +61,8 @@ class Machine:
     def derived(self, key: tuple[Hashable, ...], make: Callable[[], _T]) -> _T:
         """What `make` computes from lasting constants, once for all plans. The graph bounds the number of keys."""
         if (key := specialize(key)) not in self._derived:
-            self._derived.setdefault(key, make())
+            with np.errstate(all="ignore"):  # Weights may overflow, as they would in a run.
+                self._derived.setdefault(key, make())
         made: _T = self._derived[key]
         return made
 

@@ -117,7 +117,9 @@ def _require_no_return(graph: Graph, home: Subgraph) -> None:
     while pending:
         found = {_bound_subgraph(node) for node in pending.pop().nodes} - reached
         reached |= found
-        pending += [graph.subgraphs[index] for index in found if index is not None]
+        pending += [
+            graph.subgraphs[index] for index in found if index is not None and 0 <= index < len(graph.subgraphs)
+        ]
     if graph.subgraphs.index(home) in reached:
         raise InputError(f"subgraph {home.name!r} is part of a loop, so the part must also end within it")
 

@@ -197,7 +197,7 @@ def _define(op: Operator, dtype: DType, x: Term, *others: Term) -> Term | None:
             return x.choose(*(other.is_true() if dtype == BOOL else other for other in others))
         case arithmetic.FusedArithmetic() if op.activation_type:
             return _PLAIN[type(op)](x, *others).wrapped().clamped(*fused_bounds(op.activation_type))
-    return _PLAIN[type(op)](x, *others)
+    return _PLAIN[type(op)](x, *others) if type(op) in _PLAIN else None
 
 
 def _clip(op: unary.Clip, x: Term, *bounds: Term) -> Term | None:

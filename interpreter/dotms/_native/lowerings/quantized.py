@@ -49,11 +49,7 @@ def _look_up(asm: Assembler, op: Operator, x: View) -> View | None:
     if isinstance(op, Requantize) and not (_is_usual(op.source, _BYTES) and _is_usual(op.target, _BYTES)):
         return None
 
-    def tabulate() -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.ravel(op.run(np.arange(256, dtype=UINT8).view(x.dtype)))
-
-    table = asm.constant(("table", op, x.dtype), tabulate)
+    table = asm.constant(("table", op, x.dtype), lambda: np.ravel(op.run(np.arange(256, dtype=UINT8).view(x.dtype))))
     return _emit_map(asm, "LookUp", x, asm.new(table.dtype, x.shape), 1, table=table)
 
 
