@@ -169,6 +169,27 @@ def test_dynamic_products(per_row, is_symmetric, is_transposed):
     check(g, outputs, wanted, "DynamicGemm")
 
 
+@pytest.mark.parametrize("centre", [-128, -70, 0, 40, 127])
+@pytest.mark.parametrize("rows", [1, 5, 64])
+def test_byte_products_do_not_saturate_however_far_a_step_lies_from_the_rest(rows, centre):
+    """Neighbours at every distance from a row's mean meet the extreme weights. The sums are exact in float32."""
+    g, depth, wanted, outputs = trial(), 301, [], []
+    w = np.int8(np.c_[np.full(depth, -128), np.full(depth, 127), g.rng.integers(-128, 128, (depth, 120))])
+    weights = g.constant(w, quant=[{"scale": 1.0, "zero_point": 0, "num_bits": 8, "inited": True}])
+    for distances in np.split(np.arange(-256, 256), 512 // (8 if rows > 1 else 32)):
+        q = centre + g.rng.integers(-9, 10, (rows, depth))
+        for row in q:
+            row[g.rng.choice(depth // 2, len(distances), replace=False)[:, None] * 2 + [0, 1]] = (
+                centre + distances[:, None]
+            )
+        q = q.clip(-128, 127)
+        q[:, [0, -1]] = -128, 127
+        quantized = g.DynamicQuant(g.feed(np.float32(q)), outputs=[g.tensor(dtype=np.int8)])
+        outputs.append(g.MatMulFusion(quantized, weights, quant_type=DYNAMIC))
+        wanted.append(q @ w.astype(np.int64))
+    check(g, outputs, wanted, "DynamicGemm", tolerance=0)
+
+
 def test_dynamic_product_of_two_computed_operands():
     g = trial()
     (a, real_a), (b, real_b) = on_a_grid(g, 5, 40, per_row=True), on_a_grid(g, 9, 40, per_row=True)

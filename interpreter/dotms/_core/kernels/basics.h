@@ -65,6 +65,12 @@ INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
 }
 #endif
 
+#ifndef HAS_SMALL_QUADS
+#define HAS_SMALL_QUADS 0
+#define dot_small_quads_two(sums, a, b) __builtin_trap()
+#define byte_bits(mask) (__builtin_trap(), 0)
+#endif
+
 // Ask for some floats to be brought to L2.
 INLINE void prefetch(const float *p, int count) {
   UNROLLED for (int i = 0; i < count; i += 16) __builtin_prefetch(p + i, 0, 2);

@@ -3,6 +3,7 @@
 #define ACCUMULATORS 12
 #define HAS_NARROW_TWO 1
 #define HAS_DOT_PAIRS_TWO 1
+#define HAS_SMALL_QUADS 1
 #define IN_REGISTER(x) INSTRUCTION("" : "+x"(x))
 #include "types.h"
 
@@ -15,6 +16,7 @@ INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }
 INLINE ivec nearest(vec x) { return (ivec)_mm256_cvtps_epi32(x); }
 INLINE vec permute(vec x, ivec from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
 INLINE unsigned lane_bits(ivec mask) { return _mm256_movemask_ps((__m256)mask); }
+INLINE unsigned byte_bits(vec mask) { return _mm256_movemask_epi8((__m256i)mask); }
 INLINE ivec widen(const char *p) { return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i_u *)p)); }
 INLINE ivec widen_int16(const char *p) { return (ivec)_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i_u *)p)); }
 INLINE vec widen_float16(const char *p) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)p)); }
@@ -68,6 +70,14 @@ INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
   vec first;
   INSTRUCTION("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
           : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a) : "x"(b[0]), "x"(b[1]));
+}
+
+INLINE void dot_small_quads_two(vec *sums, vec a, const vec *b) {
+  static const uvec ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+  vec first;
+  INSTRUCTION("vpmaddubsw %4, %3, %2\n\tvpmaddubsw %5, %3, %3\n\tvpmaddwd %6, %2, %2\n\tvpmaddwd %6, %3, %3\n\t"
+              "vpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+              : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a) : "x"(b[0]), "x"(b[1]), "m"(ones));
 }
 
 INLINE void widen_halves(int16_t *to, const char *p) {

@@ -16,6 +16,7 @@ from dotms._ops.dynamic_quant import DynamicQuant, OnRounded, Rounded
 from dotms._ops.nn.linear import FullConnection, MatMulFusion
 
 _DEEPEST = 2**31 // (255 * 128)  # So that a sum fits int32.
+_PER_WORD = 4
 
 
 @lowers(DynamicQuant, dtypes=[FLOAT32])
@@ -94,31 +95,30 @@ class Bytes(NamedTuple):
     view: View
     terms: View
     matrices: int
-    widens: bool = False
 
 
 def _held(asm: Assembler, matrix: View) -> Bytes | None:
     """For a weight."""
     if not isinstance(matrix.buffer, WeightBuffer) or len(matrix.shape) != 2 or not matrix.buffer.traits.is_plain_int8:
         return None
-    matrix, kernel = matrix.broadcast((1, *matrix.shape)), byte_kernel(asm.machine)
-    if not (panels := code_panels(asm, matrix, kernel.per_word)) or not has_terms_along(matrix, 2):
+    matrix = matrix.broadcast((1, *matrix.shape))
+    if not (panels := code_panels(asm, matrix, _PER_WORD)) or not has_terms_along(matrix, 2):
         return None
     codes = hold_codes(asm, matrix, panels, summary=column_sums)
-    return Bytes(codes.view, codes.terms, 1, widens=kernel is PAIRS)
+    return Bytes(codes.view, codes.terms, 1)
 
 
 def packed_bytes(asm: Assembler, q: View, scales: View, zero_points: View) -> Bytes:
     """For computed matrices, whose records broadcast to their columns."""
-    (*batch, depth, columns), kernel = q.shape, byte_kernel(asm.machine)
+    *batch, depth, columns = q.shape
     count, pitch = math.prod(batch), round_up(columns, asm.machine.usual_vectors * asm.machine.lanes)
     scales, zero_points = (
         asm.reshape(v.broadcast((*batch, 1, columns)), count, columns) for v in (scales, zero_points)
     )
-    y, terms = asm.new(INT32, (count, divide_up(depth, kernel.per_word), pitch)), asm.new(FLOAT32, (count, 4, pitch))
+    y, terms = asm.new(INT32, (count, divide_up(depth, _PER_WORD), pitch)), asm.new(FLOAT32, (count, 4, pitch))
     asm.emit(
         "PackBytes", count, x=asm.dense(q), scales=scales, zero_points=zero_points, y=y, terms=terms, depth=depth,
-        columns=columns, arithmetic=kernel.name, record_batch=scales.strides[0], record_stride=scales.strides[1],
+        columns=columns, record_batch=scales.strides[0], record_stride=scales.strides[1],
     )  # fmt: skip
     return Bytes(y, terms, count)
 
@@ -128,17 +128,20 @@ def multiply_bytes(asm: Assembler, operand: Sequence[View], weights: Bytes, epil
     q, *records = operand
     machine, kernel, depth, columns = asm.machine, byte_kernel(asm.machine), q.shape[-1], shape[-1]
     scales, zero_points = (asm.reshape(view.broadcast((*q.shape[:-1], 1)), q.size // depth) for view in records)
-    rows, words = q.size // (depth * weights.matrices), divide_up(depth, kernel.per_word)
+    rows, words = q.size // (depth * weights.matrices), divide_up(depth, _PER_WORD)
     width, y = machine.usual_vectors * machine.lanes, asm.new(FLOAT32, shape)
-    cut, scratch = cut_product(machine, weights.matrices, rows, words, columns, width), Scratch()
-    scratch.take(4 * cut.block_rows * words)
-    sums_at, rows_at = scratch.take(4 * cut.block_rows * width), scratch.take(12 * cut.block_rows)
-    panel_at = scratch.take(4 * words * width * weights.widens)
+    widest, is_split = words * _PER_WORD // kernel.per_word, kernel is PAIRS
+    cut, scratch = cut_product(machine, weights.matrices, rows, widest, columns, width), Scratch()
+    # An outlier costs what small quads save on five words of a row, and splitting a panel what they save on four rows.
+    most_outliers = is_split * words * (cut.block_rows + 4) // 5
+    scratch.take(4 * cut.block_rows * widest)
+    sums_at, rows_at = scratch.take(4 * cut.block_rows * width), scratch.take(16 * cut.block_rows)
+    outliers_at, panel_at = scratch.take(12 * most_outliers), scratch.take(4 * widest * width * is_split)
     asm.emit(
         "DynamicGemm", cut.tasks, scratch=scratch.nbytes, x=asm.dense(q), scales=scales, zero_points=zero_points, y=y,
-        weights=weights.view, terms=weights.terms, widens=weights.widens, epilogue=epilogue.fields(),
-        arithmetic=kernel.name, input_offset=kernel.input_offset, rows=rows, columns=columns, depth=depth, words=words,
-        record_stride=scales.strides[0], task_rows=cut.task_rows, task_columns=cut.task_columns,
-        block_rows=cut.block_rows, sums_at=sums_at, rows_at=rows_at, panel_at=panel_at,
+        weights=weights.view, terms=weights.terms, epilogue=epilogue.fields(), arithmetic=kernel.name, rows=rows,
+        columns=columns, depth=depth, words=words, record_stride=scales.strides[0], task_rows=cut.task_rows,
+        task_columns=cut.task_columns, block_rows=cut.block_rows, most_outliers=most_outliers, sums_at=sums_at,
+        rows_at=rows_at, outliers_at=outliers_at, panel_at=panel_at,
     ).may_overwrite(epilogue.residual, y)  # fmt: skip
     return y

@@ -38,6 +38,7 @@ INLINE void multiply_add(vec *sums, const word *a, const vec *b, int rows, int v
   memcpy(&bits, a, sizeof bits);
   const vec x = arithmetic == FLOATS ? splat(*a) : (vec)(bits + (uvec){0});
   if (arithmetic == PAIRS && vectors == 2) return dot_pairs_two(sums, x, b);
+  if (arithmetic == SMALL_QUADS) return dot_small_quads_two(sums, x, b);
   UNROLLED for (int v = 0; v < vectors; v++) {
     if (arithmetic == FLOATS) sums[v] = rows > 1 ? add_product(sums[v], x, b[v]) : sums[v] + x * b[v];
     else sums[v] = arithmetic == PAIRS ? dot_pairs(sums[v], x, b[v]) : dot_quads(sums[v], x, b[v]);
@@ -195,14 +196,15 @@ INLINE void run_tiles(Panel *p, i64 row, i64 count, int rows, int vectors, enum 
 // One function per arithmetic and tile size; those that this instruction set cannot hold are empty.
 #define EACH_HEIGHT(X, A, V) X(A, V, 1) X(A, V, 2) X(A, V, 3) X(A, V, 4) X(A, V, 5) X(A, V, 6) X(A, V, 7) X(A, V, 8)
 #define EACH_WIDTH(X, A) EACH_HEIGHT(X, A, 1) EACH_HEIGHT(X, A, 2) EACH_HEIGHT(X, A, 3) EACH_HEIGHT(X, A, 4)
-#define EACH_TILE(X) EACH_WIDTH(X, FLOATS) EACH_WIDTH(X, PAIRS) EACH_WIDTH(X, QUADS)
+#define EACH_TILE(X) EACH_WIDTH(X, FLOATS) EACH_WIDTH(X, PAIRS) EACH_WIDTH(X, QUADS) EACH_HEIGHT(X, SMALL_QUADS, 2)
+#define HAS_ARITHMETIC(A) (A == QUADS ? HAS_QUADS : A != SMALL_QUADS || HAS_SMALL_QUADS)
 #define DEFINE_TILES(A, V, R)                                                                          \
   static void tiles_##A##_##V##_##R(Panel *p, i64 row, i64 count) {                                    \
-    if (V <= MOST_VECTORS && R <= TILE_ROWS(V) && (A != QUADS || HAS_QUADS)) run_tiles(p, row, count, R, V, A); \
+    if (V <= MOST_VECTORS && R <= TILE_ROWS(V) && HAS_ARITHMETIC(A)) run_tiles(p, row, count, R, V, A); \
   }
 #define LIST_TILES(A, V, R) [A][V - 1][R - 1] = tiles_##A##_##V##_##R,
 EACH_TILE(DEFINE_TILES)
-static void (*const tile_functions[3][4][MOST_ROWS])(Panel *, i64, i64) = {EACH_TILE(LIST_TILES)};
+static void (*const tile_functions[4][4][MOST_ROWS])(Panel *, i64, i64) = {EACH_TILE(LIST_TILES)};
 
 // Rows shared evenly among the fewest tiles, so that none is left with too few to run at full speed.
 typedef struct {
