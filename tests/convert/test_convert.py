@@ -144,6 +144,12 @@ def test_a_wrong_translation_is_caught_and_named(monkeypatch):
     assert not Path("m.ms").exists()
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+def test_random_inputs_do_not_divide_by_zero(dtype):
+    write(f"g ({dtype}[4000] a, {dtype}[4000] b) => ({dtype}[4000] y) {{ y = Div(a, b) }}")
+    assert dotms.convert("m.onnx").error == 0
+
+
 def test_inputs_that_random_ones_cannot_stand_for():
     write(
         "g (float[400] x, int64[2] more) => (float[a, b] y) { s = Add(more, ten) y = Reshape(x, s) }", ten=np.int64(10)

@@ -153,6 +153,8 @@ SPELLED_OUT = """
 
 @pytest.mark.parametrize("body", [SPELLED_OUT, "y = Attention(q, k, v, mask)"], ids=["spelled out", "operator"])
 def test_guarded_attention_is_one_kernel_and_a_query_with_no_key_gives_zeros(convert, body):
+    if body is not SPELLED_OUT:
+        pytest.importorskip("onnxruntime", "1.29")  # Older ones give NaN.
     mask = normal(2, 1, 3, 5) > -0.5
     mask[1, 0, 1] = False
     inputs = [normal(2, 4, 3, 8), normal(2, 2, 5, 8), normal(2, 2, 5, 8)[::-1], mask]

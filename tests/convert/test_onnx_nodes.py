@@ -12,8 +12,8 @@ import pytest
 
 import dotms
 
-onnx = pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
+onnx = pytest.importorskip("onnx", "1.24")  # It corrected the cases of Resize and MaxUnpool.
+pytest.importorskip("onnxruntime", "1.32")  # Older ones accept axes and lengths that are out of range.
 
 from dotms._convert.operators.registry import EXPANDED, TRANSLATIONS  # noqa: E402
 

@@ -42,6 +42,8 @@ def newest_opset():
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_random_model_matches_onnxruntime(kind, seed, tmp_path):
+    if kind == "reduction":
+        pytest.importorskip("onnxruntime", "1.25")  # Older ones skip the absolute value or square if no axis is given.
     draft = Draft([seed, *kind.encode()], (11, 13, 18, newest_opset())[seed % 4], is_open=seed // 4 % 2)
     source = draft.model(KINDS[kind](draft))
     onnx.save(source, path := tmp_path / "model.onnx")

@@ -118,6 +118,7 @@ def test_string_constants(converted):
 
 def test_the_standard_outranks_onnxruntime(converted):
     """onnxruntime leaves the dilation out of this padding."""
+    pytest.importorskip("onnx", "1.24")  # Older evaluators do not outvote it.
     model = converted("""(float[1, 1, 5] x) => (float y) {
         y = AveragePool <auto_pad = "SAME_UPPER", kernel_shape = [2], dilations = [2]> (x)
     }""", 19)  # fmt: skip

@@ -106,6 +106,8 @@ def _random_inputs(model: Model, largest: int, max_memory: int) -> list[Array]:
             array = np.asarray(np.random.default_rng(seed).integers(largest > 1, largest, shape, INT32, endpoint=True))
             if array.ndim > 1:
                 array[..., :1] = 1
+        elif array.dtype.kind in "iu" and largest > 1:  # Dividing by 0 kills older releases of onnxruntime.
+            array = np.where(array == 0, array.dtype.type(1), array)
         arrays.append(array)
     return arrays
 
