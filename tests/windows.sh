@@ -47,7 +47,7 @@ install_wheels() {
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-compile \
         --upgrade --target "$home/Lib/site-packages" --only-binary :all: --platform win_amd64 \
         --python-version "$version" click colorama flatbuffers numpy pillow pip pytest \
-        'dask[distributed]' onnx onnxruntime soundfile soxr
+        cryptography 'dask[distributed]' onnx onnxruntime soundfile soxr
 }
 
 # Windows's time of day ticks 64 times a second. Wine's is finer, and Dask would wait for ever to read it twice alike.
