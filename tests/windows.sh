@@ -42,12 +42,13 @@ install_python() {
 }
 
 # pip judges requirements' markers by the system it runs on, so colorama, which only Windows needs, is named here.
+# Newer cryptography needs bcryptprimitives.dll, which Wine 8 lacks.
 install_wheels() {
     [[ -d $home/Lib/site-packages/onnxruntime ]] && return
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-compile \
         --upgrade --target "$home/Lib/site-packages" --only-binary :all: --platform win_amd64 \
         --python-version "$version" click colorama flatbuffers numpy pillow pip pytest \
-        cryptography 'dask[distributed]' onnx onnxruntime soundfile soxr
+        'cryptography==42.0.0' 'dask[distributed]' onnx onnxruntime soundfile soxr
 }
 
 # Windows's time of day ticks 64 times a second. Wine's is finer, and Dask would wait for ever to read it twice alike.
