@@ -65,7 +65,8 @@ make_locales() {
     done
 }
 
-# Wine 8's own ucrtbase lacks crealf, which NumPy calls, so Microsoft's, beside python.exe, comes first.
+# Wine 8's own ucrtbase lacks crealf, which NumPy calls, and its msvcp140 crashes when onnxruntime logs a warning.
+# So Microsoft's, beside python.exe, come first.
 write_launchers() {
     cat >"$dir/wine" <<'END'
 #!/usr/bin/env bash
@@ -77,7 +78,7 @@ case ${CODE_PAGE:-1252} in
 esac
 export WINEPREFIX="$dir/prefix" WINEDEBUG="${WINEDEBUG:--all}"
 export WINEPATH="Z:$dir/cpython;Z:$dir/cpython/Library/bin;Z:$dir/cpython/Scripts"
-export WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe="
+export WINEDLLOVERRIDES="ucrtbase,msvcp140=n,b;mscoree,mshtml,winemenubuilder.exe,winedbg.exe="
 unset PYTHONUTF8 PYTHONIOENCODING PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX TMPDIR
 run() { env LOCPATH="$dir/locales" LC_ALL=$locale /usr/lib/wine/wine64 "$@"; }
 
