@@ -68,6 +68,7 @@ INLINE void dot_pairs_two(vec *sums, vec a, const vec *b) {
 #ifndef HAS_SMALL_QUADS
 #define HAS_SMALL_QUADS 0
 #define dot_small_quads_two(sums, a, b) __builtin_trap()
+#define add_chosen_bytes(sum, quads, choice, factors) (__builtin_trap(), sum)
 #define byte_bits(mask) (__builtin_trap(), 0)
 #endif
 

@@ -80,6 +80,11 @@ INLINE void dot_small_quads_two(vec *sums, vec a, const vec *b) {
               : "+x"(sums[0]), "+x"(sums[1]), "=&x"(first), "+&x"(a) : "x"(b[0]), "x"(b[1]), "m"(ones));
 }
 
+INLINE vec add_chosen_bytes(vec sum, vec quads, uint32_t choice, uint32_t factors) {
+  const __m256i chosen = _mm256_maddubs_epi16(_mm256_set1_epi32(choice), (__m256i)quads);
+  return dot_pairs(sum, (vec)chosen, (vec)_mm256_set1_epi32(factors));
+}
+
 INLINE void widen_halves(int16_t *to, const char *p) {
   _mm256_storeu_si256((__m256i_u *)to, _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)p)));
 }

@@ -10,8 +10,8 @@
 //   dot_pairs, dot_quads    add to each int32 lane the products of its two int16, or of its four bytes;
 //                           typed as floats, since casts around them make the compiler copy and spill sums
 //   QUAD_OFFSET             128 if the first operand of dot_quads is unsigned, and 0 if both are signed
-//   HAS_SMALL_QUADS         if it has dot_small_quads_two, for two vectors and a first operand from 0 to 128, and
-//                           byte_bits, which is lane_bits for bytes
+//   HAS_SMALL_QUADS         if it has dot_small_quads_two, for two vectors and a first operand from 0 to 128;
+//                           add_chosen_bytes, which multiplies one byte of each quad; and byte_bits, like lane_bits
 //   HAS_LANE_PRODUCTS       if it multiplies by one lane of a register, rather than by a broadcast from memory
 //   HAS_NARROW_TWO, HAS_DOT_PAIRS_TWO, HAS_BYTE_MASKS, HAS_STRICT_EXTREMES   if it has its own of those in basics.h
 //   IN_REGISTER             keeps the compiler from loading a value again for each use

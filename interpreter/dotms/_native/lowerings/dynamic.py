@@ -135,7 +135,7 @@ def multiply_bytes(asm: Assembler, operand: Sequence[View], weights: Bytes, epil
     # An outlier costs what small quads save on five words of a row, and splitting a panel what they save on four rows.
     most_outliers = is_split * words * (cut.block_rows + 4) // 5
     scratch.take(4 * cut.block_rows * widest)
-    sums_at, rows_at = scratch.take(4 * cut.block_rows * width), scratch.take(16 * cut.block_rows)
+    sums_at, rows_at = scratch.take(4 * cut.block_rows * width), scratch.take(20 * cut.block_rows)
     outliers_at, panel_at = scratch.take(12 * most_outliers), scratch.take(4 * widest * width * is_split)
     asm.emit(
         "DynamicGemm", cut.tasks, scratch=scratch.nbytes, x=asm.dense(q), scales=scales, zero_points=zero_points, y=y,

@@ -44,10 +44,11 @@ static void pack_bytes(const PackBytes *shared, Task task) {
 typedef struct {
   float scale, zero_point, sum;  // The sum is of the steps less their zero point.
   int32_t shift;                 // What is added to each step, and so to `zero_point`.
+  int32_t outlier_count;
 } RowTerms;
 
 typedef struct {
-  int32_t row, step, value;
+  uint32_t start, choice, factors;  // Its quads in a panel, a 1 in its own byte, and its value as two int16.
 } Outlier;
 
 // The rows that meet each panel in turn, in scratch.
@@ -56,8 +57,7 @@ typedef struct {
   word *words;
   i64 rows, depth;  // In words.
   RowTerms *terms;
-  Outlier *outliers;
-  i64 outlier_count;
+  Outlier *outliers;  // Of one row after another.
 } Block;
 
 INLINE RowTerms terms_of_row(const DynamicGemm *s, i64 row) {
@@ -68,7 +68,7 @@ INLINE RowTerms terms_of_row(const DynamicGemm *s, i64 row) {
   const int32_t centring = greater(1, lesser(128, LARGEST_SMALL / 2 - sum / (int32_t)s->depth));
   const int32_t shift = s->arithmetic == QUADS ? QUAD_OFFSET : centring;
   const float zero_point = s->zero_points[row * s->record_stride];
-  return (RowTerms){s->scales[row * s->record_stride], zero_point + shift, sum - zero_point * s->depth, shift};
+  return (RowTerms){s->scales[row * s->record_stride], zero_point + shift, sum - zero_point * s->depth, shift, 0};
 }
 
 // Up to `n` bytes, then zeros.
@@ -112,6 +112,7 @@ INLINE bool write_quads(const DynamicGemm *s, const char *x, Block *b, enum Arit
   i64 count = 0;
   for (i64 row = 0; row < b->rows; row++, x += s->depth) {
     const uint8_t shift = b->terms[row].shift;
+    const i64 earlier = count;
     EACH_VECTOR(i, n, s->words, {
       bytes steps = (bytes)load_bytes(x + 4 * i, s->depth - 4 * i) + shift;
       if (arithmetic == SMALL_QUADS) {
@@ -119,14 +120,16 @@ INLINE bool write_quads(const DynamicGemm *s, const char *x, Block *b, enum Arit
         for (unsigned bits = byte_bits((vec)is_outlier); bits; bits &= bits - 1) {
           if (count == s->most_outliers) return false;
           const i64 step = 4 * i + __builtin_ctz(bits);
-          b->outliers[count++] = (Outlier){row, step, (int8_t)x[step] + shift};
+          const uint16_t value = (int8_t)x[step] + shift;
+          b->outliers[count++] = (Outlier){step / 4 * CODE_WIDTH, 1u << step % 4 * 8, value * 0x10001u};
         }
         steps &= ~is_outlier;
       }
       store_some(b->words + row * s->words + i, (vec)steps, n);
     });
+    b->terms[row].outlier_count = count - earlier;
   }
-  b->arithmetic = arithmetic, b->depth = s->words, b->outlier_count = count;
+  b->arithmetic = arithmetic, b->depth = s->words;
   return true;
 }
 
@@ -141,14 +144,15 @@ OUT_OF_LINE Block prepare_block(const DynamicGemm *s, Range rows, char *scratch)
 }
 
 INLINE void add_outliers(const Block *b, const word *panel, vec *sums) {
-  for (const Outlier *o = b->outliers, *end = o + b->outlier_count; o < end; o++) {
-    const uint32_t step = o->step;
-    const vec pair = (vec)((uint16_t)o->value + (uvec){0});
-    vec *sum = sums + o->row * USUAL_VECTORS;
-    UNROLLED for (int v = 0; v < USUAL_VECTORS; v++) {
-      const uvec quads = (uvec)load(panel + step / 4 * CODE_WIDTH + v * LANES);
-      sum[v] = dot_pairs(sum[v], pair, (vec)((ivec)(quads << (24 - step % 4 * 8)) >> 24));
+  const Outlier *o = b->outliers;
+  for (const RowTerms *r = b->terms, *end = r + b->rows; r < end; r++, sums += USUAL_VECTORS) {
+    if (!r->outlier_count) continue;
+    vec first = sums[0], second = sums[1];
+    FEW_TURNS for (const Outlier *last = o + r->outlier_count; o < last; o++) {
+      first = add_chosen_bytes(first, load(panel + o->start), o->choice, o->factors);
+      second = add_chosen_bytes(second, load(panel + o->start + LANES), o->choice, o->factors);
     }
+    sums[0] = first, sums[1] = second;
   }
 }
 
@@ -195,7 +199,7 @@ static void dynamic_gemm(const DynamicGemm *s, Task task) {
         for (i64 i = first; i < first + count; i++) prefetch(s->y + i * s->columns + column, CODE_WIDTH);
       }
       run_panel(&p, tiling, USUAL_VECTORS, b.arithmetic);
-      if (HAS_SMALL_QUADS) add_outliers(&b, quads, sums);
+      if (HAS_SMALL_QUADS && b.arithmetic == SMALL_QUADS) add_outliers(&b, quads, sums);
       const i64 width = lesser(CODE_WIDTH, columns.end - column);
       finish_integers(s, &b, sums, s->terms + batch * TERM_ROWS * pitch + column, first, column, width);
     }
