@@ -140,8 +140,10 @@ def test_workers_sleep_when_idle_and_end_with_their_interpreter():
     gc.collect()
     before = thread_ids()
     net = dotms.Interpreter(layer(), threads=4)
-    assert is_right(net, 400)
-    workers = thread_ids() - before
+    for _ in range(1000):  # A worker starts the last one, and on a busy machine a run can end before that.
+        assert is_right(net, 400)
+        if len(workers := thread_ids() - before) >= 3:
+            break
     assert len(workers) == 3
 
     def eventually(condition):
