@@ -48,7 +48,7 @@ install_wheels() {
     "${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --root-user-action ignore --no-compile \
         --upgrade --target "$home/Lib/site-packages" --only-binary :all: --platform win_amd64 \
         --python-version "$version" click colorama flatbuffers numpy pillow pip pytest \
-        'cryptography==42.0.0' 'dask[distributed]' onnx onnxruntime soundfile soxr
+        ai-edge-litert 'cryptography==42.0.0' 'dask[distributed]' onnx onnxruntime soundfile soxr
 }
 
 # Windows's time of day ticks 64 times a second. Wine's is finer, and Dask would wait for ever to read it twice alike.
